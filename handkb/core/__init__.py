@@ -1,0 +1,1 @@
+"""The method: knowledge priors and adaptive knowledge likelihoods for any task."""

@@ -1,0 +1,157 @@
+"""The one optimisation loop, under Accelerate: resumable to the bit, on any number of processes."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from accelerate.utils import send_to_device
+from torch import Tensor, nn
+
+from handkb.core.batches import Batches, derive_seed
+from handkb.core.errors import InputError, TrainingError
+from handkb.core.progress import progress
+from handkb.core.recipe import Machine, Recipe
+from handkb.core.run import Position, Run
+from handkb.core.task import Batch, Data, Tensors
+from handkb.core.tensor_file import restore
+
+Objective = Callable[[Batch], Tensors]
+"""Named scalar terms, whose sum is minimised."""
+
+REPORT_EVERY = 50
+_PROBE = 2**31
+"""Seeds the batches that are measured, apart from any phase's."""
+
+
+class _Wrapper(nn.Module):
+    """Makes a whole objective one forward pass, which is what gradient averaging and autocast hook into."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, objective: Objective, batch: Batch) -> Tensors:
+        return objective(batch)
+
+
+class Loop:
+    def __init__(
+        self, model: nn.Module, data: Data, recipe: Recipe, machine: Machine, folder: Path, config: dict[str, Any]
+    ) -> None:
+        if machine.device == "cuda" and not torch.cuda.is_available():
+            raise InputError("device cuda was asked for, but torch finds no CUDA device")
+        cpu = machine.device == "cpu" or not torch.cuda.is_available()
+        self.accelerator = accelerator = Accelerator(cpu=cpu, mixed_precision=machine.mixed_precision)
+        self.device = torch.device("cpu") if cpu else accelerator.device
+        self.model, self.recipe, self.machine = model.to(self.device), recipe, machine
+        self.batches = Batches(
+            data, recipe.batch_size, machine.workers, not cpu, accelerator.process_index, accelerator.num_processes
+        )
+        self.run = Run(folder, config, writes=accelerator.is_main_process)
+        adam = torch.optim.Adam(model.parameters(), recipe.learning_rate, fused=True)
+        self.position = self._resume(adam)
+        self._wrapper, self._optimizer = accelerator.prepare(_Wrapper(model), adam)
+
+    def minimise(self, phase: int, title: str, objective: Objective, epochs: float, rate: float) -> None:
+        """Run one phase, or the rest of it. The weights go on from the phase before, and Adam starts afresh."""
+        if self.position.phase != phase:
+            self.position = replace(self.position, phase=phase, step=0)
+            self._optimizer.state.clear()
+        position, steps = self.position, self.batches.steps(epochs)
+        seed = derive_seed(self.recipe.seed, phase)
+        recent: list[Tensors] = []
+        self.model.train()
+        with progress(title, steps, position.step, show=self.run.writes) as advance:
+            for batch in self.batches.load(seed, position.step, steps):
+                self._seed(seed, position.step, self.accelerator.process_index)
+                share = _annealing(position.step, steps) if self.recipe.anneal else 1.0
+                recent.append(self.step(objective, batch, rate * share))
+                position.step += 1
+                position.total_steps += 1
+                due = position.step % self.machine.save_every == 0 and position.step < steps
+                if due or position.step % REPORT_EVERY == 0 or position.step == steps:
+                    self._report(title, recent)
+                    recent = []
+                if due:
+                    self.save()
+                advance(1)
+
+    def step(self, objective: Objective, batch: Batch, rate: float) -> Tensors:
+        """Nothing here waits for the device: the terms stay on it until the next report."""
+        for group in self._optimizer.param_groups:
+            group["lr"] = rate
+        terms = self._wrapper(objective, send_to_device(batch, self.device, non_blocking=True))
+        self.accelerator.backward(sum(terms.values()))
+        if self.recipe.max_gradient_norm is not None:
+            self.accelerator.clip_grad_norm_(self.model.parameters(), self.recipe.max_gradient_norm)
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        return {name: term.detach() for name, term in terms.items()}
+
+    def probe(self, count: int, shared: bool) -> Iterator[Batch]:
+        """At most `count` batches, always the same, with the model in evaluation mode.
+
+        With `shared`, each process gets its part of every batch. Without, the caller gets all of it.
+        """
+        batches = self.batches if shared else replace(self.batches, process=0, processes=1)
+        self.model.eval()
+        self._seed(self.recipe.seed, _PROBE)
+        for batch in batches.load(derive_seed(self.recipe.seed, _PROBE), 0, min(count, batches.steps(1))):
+            yield send_to_device(batch, self.device)
+
+    def mean(self, value: Tensor) -> float:
+        """The mean over processes: every one of them gets the same number."""
+        return float(self.accelerator.reduce(value.double().mean(), "mean"))
+
+    def save(self) -> None:
+        tensors = {f"model.{name}": value for name, value in self.model.state_dict().items()}
+        for index, moments in self._optimizer.state_dict()["state"].items():
+            tensors |= {f"adam.{index}.{name}": value for name, value in moments.items()}
+        self.require_finite("a weight", self.mean(torch.stack([(t * 0).sum().cpu() for t in tensors.values()]).to(self.device)))
+        if self.accelerator.scaler is not None:
+            self.position.scaler = self.accelerator.scaler.state_dict()
+        self.run.save(tensors, self.position)
+
+    def require_finite(self, what: str, value: float) -> None:
+        if not math.isfinite(value):
+            kept = f"the last good state is in {self.run.state_path}"
+            raise TrainingError(f"{self.run.folder}: {what} is not finite at step {self.position.total_steps}; {kept}")
+
+    def _resume(self, adam: torch.optim.Adam) -> Position:
+        if (saved := self.run.load()) is None:
+            self.run.save({f"model.{name}": value for name, value in self.model.state_dict().items()}, Position())
+            return Position()
+        tensors, position = saved
+        weights: Tensors = {}
+        moments: dict[int, Tensors] = {}
+        for name, value in tensors.items():
+            match name.split(".", 2):
+                case ["adam", index, moment]:
+                    moments.setdefault(int(index), {})[moment] = value
+                case _:
+                    weights[name.removeprefix("model.")] = value
+        restore(self.model, weights, self.run.state_path)
+        adam.load_state_dict(adam.state_dict() | {"state": moments})
+        if self.accelerator.scaler is not None and position.scaler:
+            self.accelerator.scaler.load_state_dict(position.scaler)
+        return position
+
+    def _report(self, title: str, recent: list[Tensors]) -> None:
+        means = {name: self.mean(torch.stack([terms[name] for terms in recent])) for name in recent[0]}
+        self.require_finite(f"the loss of {title}", sum(means.values()))
+        self.run.log(means, self.position.total_steps)
+
+    def _seed(self, *numbers: int) -> None:
+        seed = derive_seed(*numbers)
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+
+
+def _annealing(step: int, steps: int) -> float:
+    warm_up = min(1.0, (step + 1) / (0.05 * steps))
+    return warm_up * (1 + math.cos(math.pi * step / steps)) / 2

@@ -1,0 +1,58 @@
+"""Gaussian priors over a model's weights.
+
+`energy` is the negative log-density divided by the number of examples N and summed over members. So
+`weight_decay` means a precision of 2 * N * weight_decay, and a curvature H means a precision of N * H.
+"""
+
+from dataclasses import dataclass, fields
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+from handkb.core.laplace import Curvature
+from handkb.core.task import Tensors
+
+
+class Prior(Protocol):
+    def energy(self, model: nn.Module) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class IsotropicPrior:
+    """N(0, sigma^2 I), which is weight decay."""
+
+    weight_decay: float
+
+    def energy(self, model: nn.Module) -> Tensor:
+        return self.weight_decay * torch.stack([weight.square().sum() for weight in model.parameters()]).sum()
+
+
+@dataclass(frozen=True)
+class KnowledgePrior:
+    """Eq. 42: N(theta_prior, H^-1). H is the weight decay's curvature, plus the measured one in the last layer.
+
+    The first part is positive and the second never negative, so H is positive definite.
+    """
+
+    mean: Tensors
+    last_layer: str
+    curvature: Curvature
+    weight_decay: float
+
+    def energy(self, model: nn.Module) -> Tensor:
+        offsets = {name: weight - self.mean[name] for name, weight in model.named_parameters()}
+        isotropic = torch.stack([offset.square().sum() for offset in offsets.values()]).sum()
+        with torch.autocast(isotropic.device.type, enabled=False):
+            return self.weight_decay * isotropic + self.curvature.quadratic(offsets[self.last_layer]).sum() / 2
+
+    def tensors(self) -> Tensors:
+        parts = {field.name: getattr(self.curvature, field.name) for field in fields(Curvature)}
+        stored = {name: part for name, part in parts.items() if part is not None}
+        return stored | {f"mean.{name}": weight for name, weight in self.mean.items()}
+
+    @classmethod
+    def from_tensors(cls, tensors: Tensors, last_layer: str, weight_decay: float) -> "KnowledgePrior":
+        mean = {name.removeprefix("mean."): value for name, value in tensors.items() if name.startswith("mean.")}
+        parts = {name: value for name, value in tensors.items() if not name.startswith("mean.")}
+        return cls(mean, last_layer, Curvature(**parts), weight_decay)

@@ -1,0 +1,112 @@
+"""A run's folder: its configuration, the state from which it resumes, and its logs."""
+
+import json
+import subprocess
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from torch.utils.tensorboard import SummaryWriter
+
+from handkb.core.errors import CheckpointError, InputError
+from handkb.core.files import write_json
+from handkb.core.task import Tensors
+from handkb.core.tensor_file import load_tensors, save_tensors
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Round:
+    """The multipliers that a round of Stage 2 used, and the KC that it reached."""
+
+    alpha: float
+    beta: float
+    kc: float
+
+
+@dataclass
+class Position:
+    phase: int = 0
+    """0 is Stage 1, and n is round n of Stage 2."""
+    step: int = 0
+    total_steps: int = 0
+    rounds: list[Round] = field(default_factory=list)
+    scaler: dict[str, Any] = field(default_factory=dict)
+
+
+class Run:
+    """Every process reads the folder. Only the one with `writes` changes it."""
+
+    def __init__(self, folder: Path, config: dict[str, Any], writes: bool) -> None:
+        self.folder = folder
+        self.writes = writes
+        self.state_path = folder / "state.safetensors"
+        self.prior_path = folder / "prior.safetensors"
+        self._board: SummaryWriter | None = None
+        config = json.loads(json.dumps(config, default=str))
+        path = folder / "config.json"
+        if path.exists():
+            _require_same(path, config)
+        elif writes:
+            write_json(path, {"format": FORMAT, "commit": _commit(), "config": config})
+        if writes:
+            for partial in folder.glob(".*.partial.*"):
+                partial.unlink()
+
+    def load(self) -> tuple[Tensors, Position] | None:
+        if not self.state_path.exists():
+            return None
+        tensors, note = load_tensors(self.state_path)
+        if note.pop("format", None) != FORMAT:
+            raise CheckpointError(f"{self.state_path}: not a training state of format {FORMAT}")
+        return tensors, Position(**note | {"rounds": [Round(**record) for record in note["rounds"]]})
+
+    def save(self, tensors: Tensors, position: Position) -> None:
+        if self.writes:
+            save_tensors(self.state_path, tensors, {"format": FORMAT} | asdict(position))
+            write_json(self.folder / "rounds.json", [asdict(record) for record in position.rounds])
+
+    def log(self, values: dict[str, float], step: int) -> None:
+        if self.writes:
+            self._board = self._board or SummaryWriter(str(self.folder / "tensorboard"), purge_step=step)
+            for name, value in values.items():
+                self._board.add_scalar(name, value, step)
+
+    def close(self) -> None:
+        if self._board is not None:
+            self._board.close()
+
+
+def _require_same(path: Path, config: dict[str, Any]) -> None:
+    try:
+        saved = json.loads(path.read_text(encoding="utf-8"))
+        version, before = saved["format"], _flatten(saved["config"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise CheckpointError(f"{path}: not a run's configuration ({error})") from error
+    if version != FORMAT:
+        raise CheckpointError(f"{path}: format {version}, but this handkb reads format {FORMAT}")
+    now = _flatten(config)
+    for name, value in before.items():  # A setting that is newer than the run is not compared.
+        if now.get(name) != value:
+            raise InputError(
+                f"{path.parent}: holds a run with {name} = {value}, not {now.get(name)}; "
+                "repeat its settings to resume it, or choose another folder"
+            )
+
+
+def _flatten(value: Any, name: str = "") -> dict[str, Any]:
+    if not isinstance(value, dict):
+        return {name.lstrip("."): value}
+    return {path: leaf for key, item in value.items() for path, leaf in _flatten(item, f"{name}.{key}").items()}
+
+
+def _commit() -> str | None:
+    checkout = Path(__file__).parents[2]
+    if not (checkout / ".git").exists():
+        return None
+    try:
+        git = subprocess.run(["git", "describe", "--always", "--dirty"], cwd=checkout, capture_output=True, text=True)
+    except OSError:
+        return None
+    return git.stdout.strip() or None

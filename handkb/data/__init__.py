@@ -1,0 +1,1 @@
+"""Training data: keypoint labels, FreiHAND, synthetic hands and augmentation."""

@@ -1,0 +1,70 @@
+"""Training examples: hands in photos, each with 2D keypoints and a side. Nothing three-dimensional is kept here."""
+
+import hashlib
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from handkb.core.errors import InputError
+from handkb.data.labels import read_labels
+from handkb.imaging.album import Album
+from handkb.imaging.crop import Image
+
+MIN_KEYPOINTS = 6
+
+
+@dataclass(frozen=True)
+class Examples:
+    albums: Sequence[Album]
+    album: Int[np.ndarray, " n"]
+    names: np.ndarray
+    keypoints_px: Float[np.ndarray, "n 21 2"]
+    """NaN where a point is missing."""
+    left: Bool[np.ndarray, " n"]
+    group: Int[np.ndarray, " n"]
+    """Examples of one photo or one pose share a number, and are never split."""
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def image(self, index: int) -> Image:
+        return self.albums[self.album[index]].read(str(self.names[index])).pixels
+
+    def split(self, share: float, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """Indices of a random `share` of the groups, and of the rest."""
+        groups = np.random.default_rng(seed).permutation(np.unique(self.group))
+        chosen = np.isin(self.group, groups[: round(share * len(groups))])
+        return np.flatnonzero(chosen), np.flatnonzero(~chosen)
+
+    def take(self, indices: np.ndarray) -> "Examples":
+        arrays = (self.album, self.names, self.keypoints_px, self.left, self.group)
+        return Examples(self.albums, *(array[indices] for array in arrays))
+
+    def digest(self) -> str:
+        """Identifies the examples, wherever their albums lie."""
+        content = "\n".join(self.names).encode() + self.keypoints_px.tobytes() + self.left.tobytes()
+        return hashlib.sha256(content).hexdigest()[:16]
+
+
+def from_label_files(paths: Sequence[Path]) -> Examples:
+    """Hands with fewer than `MIN_KEYPOINTS` points are left out. A file that is named twice counts twice."""
+    albums, rows = [], []
+    for number, path in enumerate(paths):
+        labels = read_labels(path)
+        if not labels.album.exists():
+            raise InputError(f"{path}: its photos should be at {labels.album}, which does not exist")
+        albums.append(Album(labels.album))
+        present = set(albums[-1].names())
+        for name, hands in labels.photos.items():
+            if hands and name not in present:
+                raise InputError(f"{path}: labels {name}, which is not in {labels.album}")
+            group = zlib.crc32(f"{labels.album.name}/{name}".encode())
+            usable = (hand for hand in hands if np.isfinite(hand.keypoints_px).all(-1).sum() >= MIN_KEYPOINTS)
+            rows += [(number, name, hand.keypoints_px.astype(np.float32), hand.side == "left", group) for hand in usable]
+    if not rows:
+        raise InputError(f"{', '.join(map(str, paths)) or 'no label file was given'}: no labelled hand to train on")
+    return Examples(albums, *(np.array(column) for column in zip(*rows, strict=True)))

@@ -1,0 +1,114 @@
+"""A frozen encoder's features for a fixed set of views, computed once and kept on disk.
+
+The cache is filled chunk by chunk. It resumes after a crash, and processes that want the same one share the work.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from filelock import FileLock, Timeout
+
+from handkb.core.files import sha256
+from handkb.core.progress import progress, track
+from handkb.core.task import Batch
+from handkb.core.tensor_file import load_tensors, save_tensors
+from handkb.data.views import Views
+from handkb.network.architecture import Architecture
+from handkb.network.encoders import FROZEN_CHANNELS, FrozenEncoder, frozen_encoder
+from handkb.network.pretrained import home
+from handkb.network.projection import Projection
+
+VERSION = 1
+"""Part of the cache's name. Raise it when views or encoders change."""
+CHUNK = 512
+PROJECTION_VIEWS = {"landmark": 4096, "resnet50": 256}
+"""A map gives many rows a view, so fewer views are enough."""
+
+
+@dataclass(frozen=True)
+class FeatureCache:
+    """Row `draw * n + i` is view `draw` of example i. Rows are read from disk, so memory does not grow with n."""
+
+    folder: Path
+    projection: Projection
+    rows: np.ndarray
+    keypoints: torch.Tensor
+    left: torch.Tensor
+    shape: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def only(self, examples: np.ndarray, of: int) -> "FeatureCache":
+        return replace(self, rows=self.rows[np.isin(self.rows % of, examples)])
+
+    def batch(self, indices: Sequence[int], draw: int) -> Batch:
+        rows = self.rows[list(indices)]
+        features = np.empty((len(rows), *self.shape), np.float16)
+        with (self.folder / "features.f16").open("rb", buffering=0) as file:
+            for row, target in zip(rows.tolist(), features, strict=True):
+                file.seek(row * target.nbytes)
+                file.readinto(target.data)
+        return Batch({"features": torch.from_numpy(features)}, {"keypoints": self.keypoints[rows], "left": self.left[rows]})
+
+
+def cache_features(views: Views, draws: int, network: Architecture, device: torch.device, weights: Path | None) -> FeatureCache:
+    identity = [VERSION, views.examples.digest(), views.framing, views.zoom, network.encoder, network.channels]
+    identity += [draws, weights and sha256(weights)]
+    folder = home() / "features" / hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
+    folder.mkdir(parents=True, exist_ok=True)
+    encoder = cache(lambda: frozen_encoder(network.encoder, device, weights))
+    projection = Projection(FROZEN_CHANNELS[network.encoder], network.channels)
+    with FileLock(folder / "projection.lock"):
+        if not (path := folder / "projection.safetensors").exists():
+            _fit(projection, views, encoder(), PROJECTION_VIEWS[network.encoder], device)
+            (folder / "features.f16").touch()
+            save_tensors(path, projection.state_dict())
+    projection.load_state_dict(load_tensors(path)[0])
+    projection.to(device)
+
+    total = draws * len(views)
+    chunks = {folder / f"{start}.safetensors": range(start, min(start + CHUNK, total)) for start in range(0, total, CHUNK)}
+    missing = {path: rows for path, rows in chunks.items() if not path.exists()}
+    with progress("Computing features", total, total - sum(map(len, missing.values()))) as advance:
+        for timeout in (0, -1):  # First what no other process is working on; then wait for the rest.
+            for path, rows in list(missing.items()):
+                try:
+                    with FileLock(path.with_suffix(".lock"), timeout=timeout):
+                        if not path.exists():
+                            _fill(path, rows, views, encoder(), projection, device)
+                except Timeout:
+                    continue
+                advance(len(missing.pop(path)))
+    parts = [load_tensors(path) for path in chunks]
+    keypoints, left = (torch.cat([labels[name] for labels, _ in parts]) for name in ("keypoints", "left"))
+    return FeatureCache(folder, projection.cpu(), np.arange(total), keypoints, left, tuple(parts[0][1]["shape"]))
+
+
+def _fit(projection: Projection, views: Views, encoder: FrozenEncoder, count: int, device: torch.device) -> None:
+    chosen = np.random.default_rng(0).permutation(len(views))[:count].tolist()
+    crops = (views.batch([index], 0).inputs["crops"] for index in track(chosen, "Fitting the projection"))
+    projection.fit(encoder(crop.to(device)).flatten(0, -2).cpu() for crop in crops)
+
+
+def _fill(path: Path, rows: range, views: Views, encoder: FrozenEncoder, projection: Projection, device: torch.device) -> None:
+    """Write the features of `rows`, then their labels at `path`, which marks the chunk as done."""
+    made = [views.view(row % len(views), row // len(views)) for row in rows]
+    crops = torch.from_numpy(np.stack([view.pixels for view in made]))
+    parts = crops.split(2 if device.type == "cpu" else 64)
+    features = torch.cat([projection(encoder(part.to(device))).half().cpu() for part in parts]).numpy()
+    with path.with_name("features.f16").open("rb+") as file:
+        file.seek(rows.start * features[0].nbytes)
+        file.write(features.tobytes())
+        file.flush()
+        os.fsync(file.fileno())
+    keypoints = torch.from_numpy(np.stack([view.keypoints for view in made]).astype(np.float32))
+    labels = {"keypoints": keypoints, "left": torch.tensor([view.left for view in made])}
+    save_tensors(path, labels, {"shape": features.shape[1:]})

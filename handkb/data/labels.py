@@ -1,0 +1,86 @@
+"""Label files: 2D keypoints for the photos of one album, as JSON Lines.
+
+The first line is a header: `{"format": 1, "photos": <album, relative to this file>, "labeller": <who made them>}`.
+Each further line is a photo: `{"photo": <name>, "hands": [{"side", "keypoints_px"}]}`, with null for a missing point.
+"""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from handkb.core.errors import InputError
+from handkb.hand.skeleton import SIDES, Side
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class HandLabel:
+    side: Side
+    keypoints_px: Float[np.ndarray, "21 2"]
+    """NaN where a point is missing."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    album: Path
+    labeller: str
+    photos: dict[str, list[HandLabel]]
+
+
+def header_line(path: Path, album: Path, labeller: str) -> str:
+    try:
+        location = Path(os.path.relpath(album.resolve(), path.resolve().parent))
+    except ValueError:  # On another Windows drive.
+        location = album.resolve()
+    return json.dumps({"format": FORMAT, "photos": location.as_posix(), "labeller": labeller}) + "\n"
+
+
+def photo_line(name: str, hands: Sequence[HandLabel]) -> str:
+    def points(hand: HandLabel) -> list[list[float] | None]:
+        return [None if np.isnan(point).any() else point.round(2).tolist() for point in hand.keypoints_px]
+
+    return json.dumps({"photo": name, "hands": [{"side": h.side, "keypoints_px": points(h)} for h in hands]}) + "\n"
+
+
+def read_labels(path: Path) -> Labels:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+    except OSError as error:
+        raise InputError(f"{path}: {(error.strerror or 'cannot be read').lower()}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not a label file (not UTF-8 text)") from error
+    header: dict[str, Any] = {}
+    photos: dict[str, list[HandLabel]] = {}
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line)
+            if header:
+                photos.setdefault(str(record["photo"]), []).extend(map(_hand, record["hands"]))
+            elif record["format"] != FORMAT:
+                raise ValueError(f"format {record['format']}, but this handkb reads format {FORMAT}")
+            else:
+                header = {"album": path.resolve().parent / record["photos"], "labeller": record.get("labeller", "")}
+        except (KeyError, ValueError, TypeError) as error:
+            cause = f"no field {error}" if isinstance(error, KeyError) else error
+            raise InputError(f"{path}, line {number}: not a label record ({cause})") from error
+    if not header:
+        raise InputError(f"{path}: the label file is empty")
+    return Labels(header["album"].resolve(), header["labeller"], photos)
+
+
+def _hand(record: dict[str, Any]) -> HandLabel:
+    if record["side"] not in SIDES:
+        raise ValueError(f"side is {record['side']!r}, not 'left' or 'right'")
+    points = np.array([[np.nan] * 2 if point is None else point for point in record["keypoints_px"]], float)
+    if points.shape != (21, 2) or np.isinf(points).any():
+        raise ValueError("keypoints_px must be 21 points, each [x, y] or null")
+    return HandLabel(record["side"], points)

@@ -1,0 +1,104 @@
+"""Augmented 224² views of examples. A view depends on its example and its draw alone."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from jaxtyping import Float
+
+from handkb.core.task import Batch
+from handkb.data.examples import Examples
+from handkb.hand.skeleton import KEYPOINT_PARENTS
+from handkb.imaging.crop import CROP_SIZE, Crop, Image
+from handkb.network.architecture import Framing
+
+UPRIGHT_TURN_RAD = 0.14
+UPRIGHT_ZOOM = 0.08
+UPRIGHT_SHIFT = 0.05
+"""Standard deviations of the jitter that stands in for the hand finder's errors."""
+
+
+@dataclass(frozen=True)
+class View:
+    pixels: Image
+    keypoints: Float[np.ndarray, "21 2"]
+    """In crop coordinates; NaN where missing."""
+    left: bool
+    """The pixels show a left hand."""
+
+
+class Views:
+    """`upright`: a jittered right-hand crop with changed light and erased patches. `whole`: H.2.5's scale and flip."""
+
+    def __init__(self, examples: Examples, framing: Framing, zoom: float = 1.0) -> None:
+        os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
+        import albumentations
+
+        self.examples, self.framing, self.zoom = examples, framing, zoom
+        self._transform = (_appearance if framing == "upright" else _scale_and_flip)(albumentations)
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def view(self, index: int, draw: int) -> View:
+        random = np.random.default_rng([draw, index])
+        self._transform.set_random_seed(int(random.integers(2**31)))
+        image, points_px = self.examples.image(index), self.examples.keypoints_px[index]
+        left = bool(self.examples.left[index])
+        if self.framing == "whole":
+            return self._whole(image, points_px, left)
+        turn, zoom, x, y = random.normal(0, [UPRIGHT_TURN_RAD, UPRIGHT_ZOOM, UPRIGHT_SHIFT, UPRIGHT_SHIFT])
+        crop = Crop.around(_filled(points_px), mirrored=left).moved(turn, self.zoom * np.exp(zoom), (x, y))
+        return View(self._transform(image=crop.cut(image))["image"], crop.from_photo(points_px), left=False)
+
+    def batch(self, indices: Sequence[int], draw: int) -> Batch:
+        views = [self.view(index, draw) for index in indices]
+        keypoints = np.stack([view.keypoints for view in views]).astype(np.float32)
+        labels = {"keypoints": torch.from_numpy(keypoints), "left": torch.tensor([view.left for view in views])}
+        return Batch({"crops": torch.from_numpy(np.stack([view.pixels for view in views]))}, labels)
+
+    def _whole(self, image: Image, points_px: np.ndarray, left: bool) -> View:
+        crop = Crop.whole(image)
+        points = (crop.from_photo(points_px) + 1) * (CROP_SIZE / 2) - 0.5
+        # Two markers ride along with the keypoints. If they change places, the picture was flipped.
+        markers = [[0.0, 0.0], [1.0, 0.0]]
+        result = self._transform(image=crop.cut(image), keypoints=np.vstack([np.nan_to_num(points), markers]))
+        moved = np.asarray(result["keypoints"])
+        flipped = bool(moved[-1, 0] < moved[-2, 0])
+        keypoints = np.where(np.isnan(points), np.nan, (moved[:21] + 0.5) / (CROP_SIZE / 2) - 1)
+        return View(result["image"], keypoints, left != flipped)
+
+
+def _filled(points_px: np.ndarray) -> np.ndarray:
+    """Enough to place a crop: a missing point stands in at its parent, and a missing wrist behind the knuckles."""
+    points = points_px.astype(float)
+    if np.isnan(points[0]).any():
+        centre, bases = np.nanmean(points, 0), points[[1, 5, 9, 13, 17]]
+        points[0] = centre if np.isnan(bases).all() else centre + 3 * (np.nanmean(bases, 0) - centre)
+    for index in np.flatnonzero(np.isnan(points).any(-1)):
+        points[index] = points[KEYPOINT_PARENTS[index]]
+    return points
+
+
+def _appearance(a: Any) -> Any:
+    return a.Compose(
+        [
+            a.RandomBrightnessContrast(0.15, 0.25, p=0.6),
+            a.RandomGamma((65, 160), p=0.4),
+            a.HueSaturationValue(8, 30, 0, p=0.5),
+            a.ToGray(p=0.04),
+            a.GaussianBlur(sigma_limit=(0.5, 2.0), p=0.15),
+            a.CoarseDropout((1, 2), (0.15, 0.4), (0.15, 0.4), fill="random_uniform", p=0.2),
+        ]
+    )
+
+
+def _scale_and_flip(a: Any) -> Any:
+    return a.Compose(
+        [a.Affine(scale=(0.8, 1.2), keep_ratio=True, border_mode=cv2.BORDER_REPLICATE, p=1), a.HorizontalFlip(p=0.5)],
+        keypoint_params=a.KeypointParams("xy", remove_invisible=False),
+    )

@@ -1,0 +1,1 @@
+"""Hand models: skeleton, anatomy, skinning and cameras."""

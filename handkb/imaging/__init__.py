@@ -1,0 +1,1 @@
+"""Reading photos and cutting crops from them."""

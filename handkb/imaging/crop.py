@@ -1,0 +1,93 @@
+"""Rotated square crops. This is the one place where a left hand is mirrored into a right one.
+
+Pixel coordinates put the centre of the top-left pixel at (0, 0). Crop coordinates run from -1 to 1, edge to edge.
+"""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from jaxtyping import Float, UInt8
+
+CROP_SIZE = 224
+Image = UInt8[np.ndarray, "height width 3"]
+
+_PALM_AND_FIRST_JOINTS = [0, 1, 2, 3, 5, 6, 9, 10, 13, 14, 17, 18]
+
+
+@dataclass(frozen=True)
+class Crop:
+    centre_px: tuple[float, float]
+    size_px: float
+    angle_rad: float = 0.0
+    """Turns the photo's axes, clockwise on screen, into the crop's."""
+    mirrored: bool = False
+
+    @classmethod
+    def whole(cls, image: Image) -> "Crop":
+        height, width = image.shape[:2]
+        return cls(((width - 1) / 2, (height - 1) / 2), max(width, height))
+
+    @classmethod
+    def around(cls, keypoints_px: Float[np.ndarray, "21 2"], mirrored: bool = False) -> "Crop":
+        """The upright crop that the landmark network was trained on: fingers up, twice the palm's extent."""
+        knuckles = (keypoints_px[5] + 2 * keypoints_px[9] + keypoints_px[13]) / 4
+        unit = cls((0.0, 0.0), 2.0, upright_angle(keypoints_px[0], knuckles))
+        turned = unit.from_photo(keypoints_px)
+        low, high = turned[_PALM_AND_FIRST_JOINTS].min(0), turned[_PALM_AND_FIRST_JOINTS].max(0)
+        centre = (low + high) / 2 - [0, 0.1 * (high - low)[1]]
+        # Fingers that point sideways from a foreshortened palm must stay inside as well.
+        size = max(2 * (high - low).max(), 2.1 * np.abs(turned - centre).max(), 4.0)
+        x, y = unit.to_photo(centre)
+        return cls((float(x), float(y)), float(size), unit.angle_rad, mirrored)
+
+    @property
+    def axes(self) -> Float[np.ndarray, "2 2"]:
+        """The crop's x and y directions in the photo, as columns."""
+        cos, sin = np.cos(self.angle_rad), np.sin(self.angle_rad)
+        return np.array([[cos, -sin], [sin, cos]]) * [-1 if self.mirrored else 1, 1]
+
+    def to_photo(self, points: Float[np.ndarray, "*n 2"]) -> Float[np.ndarray, "*n 2"]:
+        return points @ self.axes.T * (self.size_px / 2) + self.centre_px
+
+    def from_photo(self, points_px: Float[np.ndarray, "*n 2"]) -> Float[np.ndarray, "*n 2"]:
+        return (points_px - self.centre_px) @ self.axes / (self.size_px / 2)
+
+    def moved(self, turn_rad: float = 0.0, zoom: float = 1.0, shift: tuple[float, float] = (0.0, 0.0)) -> "Crop":
+        """Turned, `zoom` times as wide, and shifted in its own coordinates."""
+        x, y = self.to_photo(np.array(shift))
+        return Crop((float(x), float(y)), self.size_px * zoom, self.angle_rad + turn_rad, self.mirrored)
+
+    def flipped(self) -> "Crop":
+        return replace(self, mirrored=not self.mirrored)
+
+    def cut(self, image: Image, size: int = CROP_SIZE, replicate: bool = True) -> Image:
+        """Resample the photo. Beyond its edge the last pixel repeats, or else it is black."""
+        reduction = int(min(self.size_px / size, *image.shape[:2]))
+        linear = self.axes * (self.size_px / size)
+        origin = self.to_photo(np.full(2, 1 / size - 1))
+        if reduction >= 2:  # Bilinear sampling alone would alias.
+            image, corner = self._reduced(image, reduction)
+            linear, origin = linear / reduction, (origin - corner + 0.5) / reduction - 0.5
+        return cv2.warpAffine(
+            image,
+            np.column_stack([linear, origin]),
+            (size, size),
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderMode=cv2.BORDER_REPLICATE if replicate else cv2.BORDER_CONSTANT,
+        )
+
+    def _reduced(self, image: Image, factor: int) -> tuple[Image, np.ndarray]:
+        """The part of the photo under the crop, averaged in blocks of `factor`, and its top-left pixel."""
+        extent = np.array(image.shape[1::-1])
+        reach = np.abs(self.axes).sum(1) * self.size_px / 2 + factor
+        low = np.clip(self.centre_px - reach, 0, extent - factor).astype(int)
+        blocks = np.maximum((np.minimum(self.centre_px + reach, extent) - low) // factor, 1).astype(int)
+        high = low + blocks * factor
+        part = image[low[1] : high[1], low[0] : high[0]]
+        return cv2.resize(part, blocks.tolist(), interpolation=cv2.INTER_AREA), low
+
+
+def upright_angle(wrist_px: np.ndarray, knuckle_px: np.ndarray) -> float:
+    x, y = knuckle_px - wrist_px
+    return float(np.arctan2(x, -y))

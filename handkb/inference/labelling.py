@@ -1,0 +1,88 @@
+"""Model-made 2D labels: the landmark network's keypoints, averaged over several views of each hand."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from handkb.core.errors import InputError
+from handkb.core.files import write_bytes
+from handkb.core.progress import track
+from handkb.data.labels import HandLabel, Labels, header_line, photo_line, read_labels
+from handkb.hand.skeleton import Side
+from handkb.imaging.album import Album
+from handkb.imaging.crop import Crop, Image
+from handkb.inference.finder import MIN_PRESENCE, HandFinder, Sighting
+
+LABELLER = "model-labelled by handkb label (MediaPipe's hand-landmark network, mean of 4 views)"
+MAX_HAND_SPREAD = 0.08
+MAX_POINT_SPREAD = 0.14
+"""Views that disagree by more than these shares of half the crop leave the hand, or the point, unlabelled."""
+
+
+def label_album(
+    album: Album, out: Path, report: Callable[[InputError], None], side: Side | None = None, cropped: bool = False
+) -> Labels:
+    """Label the photos that `out` does not hold yet. One that cannot be read is reported, and the rest go on."""
+    names = album.names()
+    if not names:
+        raise InputError(f"{album.path}: holds no photos")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(f"{out}.lock", timeout=0):
+            done = _resume(out, album.path)
+            finder = HandFinder()
+            with out.open("a", encoding="utf-8", buffering=1) as file:
+                for name in track([name for name in names if name not in done], f"Labelling {album.path.name}"):
+                    try:
+                        file.write(photo_line(name, label_photo(finder, album.read(name).pixels, side, cropped)))
+                    except InputError as error:
+                        report(error)
+    except Timeout as error:
+        raise InputError(f"{out}: another process is writing it") from error
+    return read_labels(out)
+
+
+def label_photo(finder: HandFinder, image: Image, side: Side | None, cropped: bool) -> list[HandLabel]:
+    sightings = [finder.find_one(image, Crop.whole(image), side)] if cropped else finder.find_all(image, side)
+    labels = (_average(finder, image, sighting, side) for sighting in sightings if sighting.presence >= MIN_PRESENCE)
+    return [label for label in labels if label is not None]
+
+
+def _average(finder: HandFinder, image: Image, first: Sighting, side: Side | None) -> HandLabel | None:
+    crop = first.crop(side)
+    others = (crop.flipped(), crop.moved(0.25, 1.08), crop.flipped().moved(-0.25, 0.95))
+    views = [first, *(finder.look(image, other) for other in others)]
+    right = float(np.mean([view.right for view in views]))
+    if side is None:
+        if abs(right - 0.5) < 0.25:
+            return None
+        side = "right" if right > 0.5 else "left"
+    weights = np.array([view.quality(side) for view in views])
+    points = np.stack([view.keypoints_px for view in views])
+    mean = np.average(points, 0, weights)
+    spread = np.sqrt(np.average(np.square(points - mean).sum(-1), 0, weights)) / (crop.size_px / 2)
+    if weights.mean() < 0.5 or spread.mean() > MAX_HAND_SPREAD:
+        return None
+    outside = ((mean < -0.5) | (mean > np.array(image.shape[1::-1]) - 0.5)).any(-1)
+    mean[outside | (spread > MAX_POINT_SPREAD)] = np.nan
+    return HandLabel(side, mean)
+
+
+def _resume(out: Path, album: Path) -> set[str]:
+    """Start the file, or drop the half line that a killed run left. Return the photos that it holds."""
+    if not out.exists():
+        write_bytes(out, header_line(out, album, LABELLER).encode())
+        return set()
+    content = out.read_bytes()
+    whole, _, last = content.rpartition(b"\n")
+    if last.startswith(b'{"photo"'[: len(last)]) and not last.endswith(b"]}]}") and LABELLER.encode() in whole:
+        content = whole + b"\n"
+        write_bytes(out, content)
+    labels = read_labels(out)
+    if labels.album != album.resolve():
+        raise InputError(f"{out}: holds the labels of {labels.album}; choose another file")
+    if not content.endswith(b"\n"):
+        write_bytes(out, content + b"\n")
+    return set(labels.photos)

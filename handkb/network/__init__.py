@@ -1,0 +1,1 @@
+"""Encoders, the iterative regressor, and the files that hold their weights."""

@@ -1,0 +1,43 @@
+"""The choices that define a hand network. A checkpoint stores them beside its weights."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args, get_type_hints
+
+from handkb.core.errors import InputError
+
+EncoderName = Literal["landmark", "resnet50"]
+Framing = Literal["upright", "whole"]
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The network."""
+
+    encoder: EncoderName = "landmark"
+    trunk: Literal["frozen", "shared", "separate"] = "frozen"
+    """frozen: features are computed once and cached. ResNet-50 can also be trained: one for all members, or one each."""
+    neck: Literal["pooled", "spatial"] = "pooled"
+    """What turns a frozen ResNet-50's feature map into a vector."""
+    framing: Framing = "upright"
+    """upright: a straightened crop, mirrored into a right hand. whole: the photo as it is, as in the paper."""
+    zoom: float = 1.0
+    """Width of an upright crop, relative to the landmark network's."""
+    members: int = 5
+    channels: int = 384
+    """Principal components kept of a frozen encoder's features."""
+    hidden: int = 256
+    iterations: int = 3
+    label_offsets: bool = True
+    """Learn where the labeller puts each keypoint, relative to the hand model's joint."""
+
+    def __post_init__(self) -> None:
+        for name, hint in get_type_hints(type(self)).items():
+            value = getattr(self, name)
+            if get_args(hint) and value not in get_args(hint):
+                raise InputError(f"{name} is {value!r}; expected one of {', '.join(get_args(hint))}")
+            if hint in (int, float) and not (isinstance(value, hint | int) and value > 0):
+                raise InputError(f"{name} must be a positive {hint.__name__}, not {value!r}")
+        if self.encoder == "landmark" and (self.trunk, self.neck, self.framing) != ("frozen", "pooled", "upright"):
+            raise InputError("the landmark encoder needs trunk frozen, neck pooled and framing upright")
+        if self.neck == "spatial" and self.trunk != "frozen":
+            raise InputError("the spatial neck needs trunk frozen")

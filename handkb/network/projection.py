@@ -1,0 +1,38 @@
+"""A fixed linear map from a frozen encoder's channels to their principal components. It needs no labels."""
+
+from collections.abc import Iterable
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from handkb.core.errors import InputError
+
+
+class Projection(nn.Module):
+    mean: Tensor
+    matrix: Tensor
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        if outputs > inputs:
+            raise InputError(f"channels is {outputs}, but the encoder has only {inputs}")
+        self.register_buffer("mean", torch.zeros(inputs))
+        self.register_buffer("matrix", torch.eye(inputs, outputs))
+
+    def fit(self, samples: Iterable[Float[Tensor, "rows inputs"]]) -> None:
+        """Standardise the channels, then whiten halfway: full whitening would lift noise to the level of signal."""
+        rows = torch.cat(list(samples)).cpu()
+        mean, deviation = rows.mean(0), rows.std(0, correction=0)
+        deviation = deviation + 0.3 * deviation.mean() + 1e-6
+        rows = (rows - mean) / deviation
+        variances, axes = torch.linalg.eigh(rows.T @ rows / len(rows))
+        outputs = self.matrix.shape[1]
+        variances, axes = variances.flip(0)[:outputs], axes.flip(1)[:, :outputs]
+        gains = variances.clamp_min(1e-4 * variances[0] + 1e-12) ** -0.25
+        gains /= (variances * gains**2).mean().clamp_min(1e-12).sqrt()
+        self.mean.copy_(mean)
+        self.matrix.copy_(axes * gains / deviation[:, None])
+
+    def forward(self, features: Float[Tensor, "*n inputs"]) -> Float[Tensor, "*n outputs"]:
+        return (features - self.mean) @ self.matrix

@@ -1,0 +1,140 @@
+"""Rewrites MediaPipe's two TFLite networks as ONNX graphs. It knows only the operators that they use.
+
+Feature maps are channels-first inside the graph. Tensor number n of the TFLite file is named `t<n>`.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tflite
+from onnx import TensorProto, helper, numpy_helper
+from tflite.utils import opcode2name
+
+_DTYPES = {tflite.TensorType.FLOAT32: "<f4", tflite.TensorType.FLOAT16: "<f2", tflite.TensorType.INT32: "<i4"}
+
+
+def convert(content: bytes, outputs: Sequence[int]) -> bytes:
+    """The ONNX model whose input is one channels-first image and whose outputs are the numbered tensors."""
+    return _Converter(content).build(outputs)
+
+
+class _Converter:
+    def __init__(self, content: bytes) -> None:
+        self.model = tflite.Model.GetRootAsModel(content, 0)
+        self.graph = self.model.Subgraphs(0)
+        self.dequantized: dict[int, int] = {}
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+
+    def build(self, outputs: Sequence[int]) -> bytes:
+        for index in range(self.graph.OperatorsLength()):
+            self.translate(self.graph.Operators(index))
+        image = self.graph.Inputs(0)
+        graph = helper.make_graph(
+            self.nodes,
+            "mediapipe",
+            [self.declare(image)],
+            [self.declare(tensor) for tensor in outputs],
+            self.constants,
+        )
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+        return bytes(model.SerializeToString())
+
+    def translate(self, operator: Any) -> None:
+        code = self.model.OperatorCodes(operator.OpcodeIndex())
+        kind = opcode2name(max(code.BuiltinCode(), code.DeprecatedBuiltinCode()))
+        inputs, output = operator.InputsAsNumpy().tolist(), operator.Outputs(0)
+        x = f"t{inputs[0]}"
+        match kind:
+            case "DEQUANTIZE":
+                self.dequantized[output] = inputs[0]
+                return
+            case "CONV_2D" | "DEPTHWISE_CONV_2D":
+                y = self.convolution(operator, inputs, output, depthwise=kind != "CONV_2D")
+            case "FULLY_CONNECTED":
+                y = self.node("Gemm", x, self.array(inputs[1]), self.array(inputs[2]), transB=1)
+            case "ADD":
+                y = self.activation(self.node("Add", x, f"t{inputs[1]}"), _options(operator, tflite.AddOptions))
+            case "PRELU":
+                y = self.prelu(x, self.array(inputs[1]).astype(np.float32).reshape(-1, 1, 1, 1))
+            case "LOGISTIC":
+                y = self.node("Sigmoid", x)
+            case "MAX_POOL_2D":
+                y = self.node("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
+            case "MEAN":
+                y = self.node("Flatten", self.node("GlobalAveragePool", x))
+            case "PAD":
+                y = self.node("Pad", x, self.array(inputs[1])[[0, 3, 1, 2]].T.ravel())
+            case "RESIZE_BILINEAR":
+                centred = _options(operator, tflite.ResizeBilinearOptions).HalfPixelCenters()
+                mode = "half_pixel" if centred else "asymmetric"
+                size = np.array(self.shape(output))
+                y = self.node("Resize", x, "", "", size, mode="linear", coordinate_transformation_mode=mode)
+            case "RESHAPE":
+                y = self.node("Reshape", self.node("Transpose", x, perm=[0, 2, 3, 1]), np.array(self.shape(output)))
+            case "CONCATENATION":
+                y = self.node("Concat", *(f"t{tensor}" for tensor in inputs), axis=1)
+            case _:
+                raise NotImplementedError(f"TFLite operator {kind}")
+        self.nodes.append(helper.make_node("Identity", [y], [f"t{output}"]))
+
+    def convolution(self, operator: Any, inputs: list[int], output: int, depthwise: bool) -> str:
+        options = _options(operator, tflite.DepthwiseConv2DOptions if depthwise else tflite.Conv2DOptions)
+        weight = self.array(inputs[1]).transpose((3, 0, 1, 2) if depthwise else (0, 3, 1, 2))
+        stride, kernel = options.StrideH(), weight.shape[-1]
+        padding = max((self.shape(output)[-1] - 1) * stride + kernel - self.shape(inputs[0])[-1], 0)
+        y = self.node(
+            "Conv",
+            f"t{inputs[0]}",
+            weight,
+            self.array(inputs[2]),
+            strides=[stride, stride],
+            pads=[padding // 2] * 2 + [padding - padding // 2] * 2,
+            group=len(weight) if depthwise else 1,
+        )
+        return self.activation(y, options)
+
+    def prelu(self, x: str, slope: np.ndarray) -> str:
+        """slope * x + (1 - slope) * relu(x), as convolutions: ONNX Runtime's own PRelu leaves its fast layout."""
+        negative = self.node("Conv", x, slope, group=len(slope))
+        return self.node("Add", self.node("Conv", self.node("Relu", x), 1 - slope, group=len(slope)), negative)
+
+    def activation(self, x: str, options: Any) -> str:
+        match options.FusedActivationFunction():
+            case tflite.ActivationFunctionType.NONE:
+                return x
+            case tflite.ActivationFunctionType.RELU6:
+                return self.node("Clip", x, np.array(0, np.float32), np.array(6, np.float32))
+            case other:
+                raise NotImplementedError(f"TFLite activation {other}")
+
+    def node(self, kind: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        name = f"n{len(self.nodes)}"
+        self.nodes.append(helper.make_node(kind, names, [name], **attributes))
+        return name
+
+    def constant(self, value: np.ndarray) -> str:
+        name = f"c{len(self.constants)}"
+        dtype = np.float32 if value.dtype.kind == "f" else np.int64
+        self.constants.append(numpy_helper.from_array(value.astype(dtype), name))
+        return name
+
+    def array(self, index: int) -> np.ndarray:
+        tensor = self.graph.Tensors(self.dequantized.get(index, index))
+        content = self.model.Buffers(tensor.Buffer()).DataAsNumpy()
+        return np.frombuffer(content, _DTYPES[tensor.Type()]).reshape(tensor.ShapeAsNumpy())
+
+    def shape(self, index: int) -> list[int]:
+        shape = self.graph.Tensors(index).ShapeAsNumpy().tolist()
+        return [shape[axis] for axis in (0, 3, 1, 2)] if len(shape) == 4 else shape
+
+    def declare(self, index: int) -> Any:
+        return helper.make_tensor_value_info(f"t{index}", TensorProto.FLOAT, self.shape(index))
+
+
+def _options(operator: Any, kind: type) -> Any:
+    options, table = kind(), operator.BuiltinOptions()
+    options.Init(table.Bytes, table.Pos)
+    return options
