@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, PartialState
 from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
 from handkb.core.batches import Batches, derive_seed
-from handkb.core.errors import InputError, TrainingError
+from handkb.core.devices import choose_device
+from handkb.core.errors import TrainingError
 from handkb.core.progress import progress
 from handkb.core.recipe import Machine, Recipe
 from handkb.core.run import Position, Run
@@ -25,6 +26,13 @@ Objective = Callable[[Batch], Tensors]
 REPORT_EVERY = 50
 _PROBE = 2**31
 """Seeds the batches that are measured, apart from any phase's."""
+
+
+def start_processes(machine: Machine) -> torch.device:
+    """Join the other processes of this launch, if any, and return this one's device."""
+    cpu = choose_device(machine.device).type == "cpu"
+    state = PartialState(cpu=cpu)
+    return torch.device("cpu") if cpu else state.device
 
 
 class _Wrapper(nn.Module):
@@ -42,15 +50,14 @@ class Loop:
     def __init__(
         self, model: nn.Module, data: Data, recipe: Recipe, machine: Machine, folder: Path, config: dict[str, Any]
     ) -> None:
-        if machine.device == "cuda" and not torch.cuda.is_available():
-            raise InputError("device cuda was asked for, but torch finds no CUDA device")
-        cpu = machine.device == "cpu" or not torch.cuda.is_available()
+        self.device = start_processes(machine)
+        cpu = self.device.type == "cpu"
         self.accelerator = accelerator = Accelerator(cpu=cpu, mixed_precision=machine.mixed_precision)
-        self.device = torch.device("cpu") if cpu else accelerator.device
         self.model, self.recipe, self.machine = model.to(self.device), recipe, machine
         self.batches = Batches(
             data, recipe.batch_size, machine.workers, not cpu, accelerator.process_index, accelerator.num_processes
         )
+        accelerator.wait_for_everyone()
         self.run = Run(folder, config, writes=accelerator.is_main_process)
         adam = torch.optim.Adam(model.parameters(), recipe.learning_rate, fused=True)
         self.position = self._resume(adam)
@@ -111,7 +118,9 @@ class Loop:
         tensors = {f"model.{name}": value for name, value in self.model.state_dict().items()}
         for index, moments in self._optimizer.state_dict()["state"].items():
             tensors |= {f"adam.{index}.{name}": value for name, value in moments.items()}
-        self.require_finite("a weight", self.mean(torch.stack([(t * 0).sum().cpu() for t in tensors.values()]).to(self.device)))
+        self.require_finite(
+            "a weight", self.mean(torch.stack([(t * 0).sum().cpu() for t in tensors.values()]).to(self.device))
+        )
         if self.accelerator.scaler is not None:
             self.position.scaler = self.accelerator.scaler.state_dict()
         self.run.save(tensors, self.position)

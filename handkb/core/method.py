@@ -47,7 +47,7 @@ def train(
     """Train, or resume the run in `folder`. `description` is saved with the recipe, and must match on resuming."""
     torch.manual_seed(recipe.seed)
     model = task.build_model()
-    config = {"recipe": asdict(recipe), "examples": len(data)} | (description or {})
+    config = {"recipe": asdict(recipe)} | (description or {"examples": len(data)})
     loop = Loop(model, data, recipe, machine, folder, config)
     try:
         prior = _stage1(task, model, loop) if recipe.method == "full" else IsotropicPrior(recipe.weight_decay)
@@ -137,4 +137,6 @@ def _record(loop: Loop, result: Round) -> None:
     loop.save()
     loop.run.log({f"round/{name}": value for name, value in asdict(result).items()}, loop.position.total_steps)
     if loop.run.writes:
-        logger.info("round %d: KC %.3g, alpha %.4g, beta %.4g", loop.position.phase, result.kc, result.alpha, result.beta)
+        logger.info(
+            "round %d: KC %.3g, alpha %.4g, beta %.4g", loop.position.phase, result.kc, result.alpha, result.beta
+        )

@@ -14,6 +14,7 @@ from handkb.core.task import Tensors
 from handkb.core.tensor_file import load_tensors, save_tensors
 
 FORMAT = 1
+STATE = "state.safetensors"
 
 
 @dataclass(frozen=True)
@@ -36,23 +37,18 @@ class Position:
 
 
 class Run:
-    """Every process reads the folder. Only the one with `writes` changes it."""
+    """Every process reads the folder. Only the one with `writes` saves states and logs."""
 
     def __init__(self, folder: Path, config: dict[str, Any], writes: bool) -> None:
         self.folder = folder
         self.writes = writes
-        self.state_path = folder / "state.safetensors"
+        self.state_path = folder / STATE
         self.prior_path = folder / "prior.safetensors"
         self._board: SummaryWriter | None = None
-        config = json.loads(json.dumps(config, default=str))
-        path = folder / "config.json"
-        if path.exists():
-            _require_same(path, config)
-        elif writes:
-            write_json(path, {"format": FORMAT, "commit": _commit(), "config": config})
+        claim_folder(folder, config)
         if writes:
-            for partial in folder.glob(".*.partial.*"):
-                partial.unlink()
+            for partial in folder.glob(".*.partial.safetensors"):
+                partial.unlink(missing_ok=True)
 
     def load(self) -> tuple[Tensors, Position] | None:
         if not self.state_path.exists():
@@ -76,6 +72,20 @@ class Run:
     def close(self) -> None:
         if self._board is not None:
             self._board.close()
+
+
+def has_started(folder: Path) -> bool:
+    return (folder / STATE).exists()
+
+
+def claim_folder(folder: Path, config: dict[str, Any]) -> None:
+    """Record a new run's configuration, or refuse one that differs from that of the run in `folder`."""
+    config = json.loads(json.dumps(config, default=str))
+    path = folder / "config.json"
+    if has_started(folder):
+        _require_same(path, config)
+    else:
+        write_json(path, {"format": FORMAT, "commit": _commit(), "config": config})
 
 
 def _require_same(path: Path, config: dict[str, Any]) -> None:

@@ -64,7 +64,9 @@ def from_label_files(paths: Sequence[Path]) -> Examples:
                 raise InputError(f"{path}: labels {name}, which is not in {labels.album}")
             group = zlib.crc32(f"{labels.album.name}/{name}".encode())
             usable = (hand for hand in hands if np.isfinite(hand.keypoints_px).all(-1).sum() >= MIN_KEYPOINTS)
-            rows += [(number, name, hand.keypoints_px.astype(np.float32), hand.side == "left", group) for hand in usable]
+            rows += [
+                (number, name, hand.keypoints_px.astype(np.float32), hand.side == "left", group) for hand in usable
+            ]
     if not rows:
         raise InputError(f"{', '.join(map(str, paths)) or 'no label file was given'}: no labelled hand to train on")
     return Examples(albums, *(np.array(column) for column in zip(*rows, strict=True)))

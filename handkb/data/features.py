@@ -8,7 +8,7 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +18,10 @@ from filelock import FileLock, Timeout
 from handkb.core.files import sha256
 from handkb.core.progress import progress, track
 from handkb.core.task import Batch
-from handkb.core.tensor_file import load_tensors, save_tensors
+from handkb.core.tensor_file import load_tensors, restore, save_tensors
 from handkb.data.views import Views
 from handkb.network.architecture import Architecture
-from handkb.network.encoders import FROZEN_CHANNELS, FrozenEncoder, frozen_encoder
+from handkb.network.encoders import FROZEN_CHANNELS, Crops, FrozenEncoder, frozen_encoder
 from handkb.network.pretrained import home
 from handkb.network.projection import Projection
 
@@ -56,26 +56,60 @@ class FeatureCache:
             for row, target in zip(rows.tolist(), features, strict=True):
                 file.seek(row * target.nbytes)
                 file.readinto(target.data)
-        return Batch({"features": torch.from_numpy(features)}, {"keypoints": self.keypoints[rows], "left": self.left[rows]})
+        return Batch(
+            {"features": torch.from_numpy(features)}, {"keypoints": self.keypoints[rows], "left": self.left[rows]}
+        )
 
 
-def cache_features(views: Views, draws: int, network: Architecture, device: torch.device, weights: Path | None) -> FeatureCache:
-    identity = [VERSION, views.examples.digest(), views.framing, views.zoom, network.encoder, network.channels]
-    identity += [draws, weights and sha256(weights)]
-    folder = home() / "features" / hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
-    folder.mkdir(parents=True, exist_ok=True)
-    encoder = cache(lambda: frozen_encoder(network.encoder, device, weights))
-    projection = Projection(FROZEN_CHANNELS[network.encoder], network.channels)
-    with FileLock(folder / "projection.lock"):
-        if not (path := folder / "projection.safetensors").exists():
-            _fit(projection, views, encoder(), PROJECTION_VIEWS[network.encoder], device)
-            (folder / "features.f16").touch()
+@dataclass(frozen=True)
+class Extractor:
+    """A frozen encoder, which is loaded only if something has to be computed."""
+
+    architecture: Architecture
+    device: torch.device
+    mixed_precision: bool = False
+    weights: Path | None = None
+
+    @cached_property
+    def _encoder(self) -> FrozenEncoder:
+        return frozen_encoder(self.architecture.encoder, self.device, self.weights)
+
+    def __call__(self, crops: Crops) -> torch.Tensor:
+        with torch.autocast(self.device.type, enabled=self.mixed_precision):
+            return self._encoder(crops.to(self.device)).float()
+
+    def folder(self, views: Views, *more: object) -> Path:
+        identity = [VERSION, views.examples.digest(), views.framing, views.zoom, self.architecture.encoder]
+        identity += [self.architecture.channels, self.weights and sha256(self.weights), *more]
+        folder = home() / "features" / hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+
+def fit_projection(views: Views, extractor: Extractor) -> Path:
+    """The cached file of the projection for these views."""
+    network = extractor.architecture
+    path = extractor.folder(views) / "projection.safetensors"
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            projection = Projection(FROZEN_CHANNELS[network.encoder], network.channels)
+            chosen = np.random.default_rng(0).permutation(len(views))[: PROJECTION_VIEWS[network.encoder]].tolist()
+            crops = (views.batch([index], 0).inputs["crops"] for index in track(chosen, "Fitting the projection"))
+            projection.fit(extractor(crop).flatten(0, -2).cpu() for crop in crops)
             save_tensors(path, projection.state_dict())
-    projection.load_state_dict(load_tensors(path)[0])
-    projection.to(device)
+    return path
 
+
+def cache_features(views: Views, draws: int, extractor: Extractor, projection_file: Path) -> FeatureCache:
+    projection = Projection(FROZEN_CHANNELS[extractor.architecture.encoder], extractor.architecture.channels)
+    restore(projection, load_tensors(projection_file)[0], projection_file)
+    projection.to(extractor.device)
+    folder = extractor.folder(views, draws, sha256(projection_file))
+    (folder / "features.f16").touch()
     total = draws * len(views)
-    chunks = {folder / f"{start}.safetensors": range(start, min(start + CHUNK, total)) for start in range(0, total, CHUNK)}
+    chunks = {
+        folder / f"{start}.safetensors": range(start, min(start + CHUNK, total)) for start in range(0, total, CHUNK)
+    }
     missing = {path: rows for path, rows in chunks.items() if not path.exists()}
     with progress("Computing features", total, total - sum(map(len, missing.values()))) as advance:
         for timeout in (0, -1):  # First what no other process is working on; then wait for the rest.
@@ -83,7 +117,7 @@ def cache_features(views: Views, draws: int, network: Architecture, device: torc
                 try:
                     with FileLock(path.with_suffix(".lock"), timeout=timeout):
                         if not path.exists():
-                            _fill(path, rows, views, encoder(), projection, device)
+                            _fill(path, rows, views, extractor, projection)
                 except Timeout:
                     continue
                 advance(len(missing.pop(path)))
@@ -92,18 +126,12 @@ def cache_features(views: Views, draws: int, network: Architecture, device: torc
     return FeatureCache(folder, projection.cpu(), np.arange(total), keypoints, left, tuple(parts[0][1]["shape"]))
 
 
-def _fit(projection: Projection, views: Views, encoder: FrozenEncoder, count: int, device: torch.device) -> None:
-    chosen = np.random.default_rng(0).permutation(len(views))[:count].tolist()
-    crops = (views.batch([index], 0).inputs["crops"] for index in track(chosen, "Fitting the projection"))
-    projection.fit(encoder(crop.to(device)).flatten(0, -2).cpu() for crop in crops)
-
-
-def _fill(path: Path, rows: range, views: Views, encoder: FrozenEncoder, projection: Projection, device: torch.device) -> None:
+def _fill(path: Path, rows: range, views: Views, extractor: Extractor, projection: Projection) -> None:
     """Write the features of `rows`, then their labels at `path`, which marks the chunk as done."""
     made = [views.view(row % len(views), row // len(views)) for row in rows]
     crops = torch.from_numpy(np.stack([view.pixels for view in made]))
-    parts = crops.split(2 if device.type == "cpu" else 64)
-    features = torch.cat([projection(encoder(part.to(device))).half().cpu() for part in parts]).numpy()
+    parts = crops.split(4 if extractor.device.type == "cpu" else 64)
+    features = torch.cat([projection(extractor(part)).half().cpu() for part in parts]).numpy()
     with path.with_name("features.f16").open("rb+") as file:
         file.seek(rows.start * features[0].nbytes)
         file.write(features.tobytes())

@@ -11,6 +11,7 @@ import torch
 from jaxtyping import Float
 
 from handkb.core.task import Batch
+from handkb.data.backgrounds import replace_green_screen
 from handkb.data.examples import Examples
 from handkb.hand.skeleton import KEYPOINT_PARENTS
 from handkb.imaging.crop import CROP_SIZE, Crop, Image
@@ -20,6 +21,8 @@ UPRIGHT_TURN_RAD = 0.14
 UPRIGHT_ZOOM = 0.08
 UPRIGHT_SHIFT = 0.05
 """Standard deviations of the jitter that stands in for the hand finder's errors."""
+NEW_BACKGROUND = 0.6
+"""How often a green screen is replaced."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,10 @@ class Views:
             return self._whole(image, points_px, left)
         turn, zoom, x, y = random.normal(0, [UPRIGHT_TURN_RAD, UPRIGHT_ZOOM, UPRIGHT_SHIFT, UPRIGHT_SHIFT])
         crop = Crop.around(_filled(points_px), mirrored=left).moved(turn, self.zoom * np.exp(zoom), (x, y))
-        return View(self._transform(image=crop.cut(image))["image"], crop.from_photo(points_px), left=False)
+        pixels = crop.cut(image)
+        if random.random() < NEW_BACKGROUND:
+            pixels = replace_green_screen(pixels, random)
+        return View(self._transform(image=pixels)["image"], crop.from_photo(points_px), left=False)
 
     def batch(self, indices: Sequence[int], draw: int) -> Batch:
         views = [self.view(index, draw) for index in indices]

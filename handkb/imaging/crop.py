@@ -3,11 +3,14 @@
 Pixel coordinates put the centre of the top-left pixel at (0, 0). Crop coordinates run from -1 to 1, edge to edge.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
+
+from handkb.core.errors import InputError
 
 CROP_SIZE = 224
 Image = UInt8[np.ndarray, "height width 3"]
@@ -27,6 +30,20 @@ class Crop:
     def whole(cls, image: Image) -> "Crop":
         height, width = image.shape[:2]
         return cls(((width - 1) / 2, (height - 1) / 2), max(width, height))
+
+    @classmethod
+    def of_box(cls, box: Sequence[float], image: Image) -> "Crop":
+        """The square around a box given as left, top, right, bottom."""
+        try:
+            left, top, right, bottom = map(float, box)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"box is {box!r}; expected four numbers: left, top, right, bottom") from error
+        height, width = image.shape[:2]
+        if not (left + 2 <= right and top + 2 <= bottom and np.isfinite([left, top, right, bottom]).all()):
+            raise InputError(f"box is {box!r}; expected left, top, right, bottom, at least 2 pixels apart")
+        if right <= 0 or bottom <= 0 or left >= width or top >= height:
+            raise InputError(f"box {box!r} lies outside the {width} x {height} photo")
+        return cls(((left + right - 1) / 2, (top + bottom - 1) / 2), max(right - left, bottom - top))
 
     @classmethod
     def around(cls, keypoints_px: Float[np.ndarray, "21 2"], mirrored: bool = False) -> "Crop":

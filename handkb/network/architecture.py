@@ -15,7 +15,7 @@ class Architecture:
 
     encoder: EncoderName = "landmark"
     trunk: Literal["frozen", "shared", "separate"] = "frozen"
-    """frozen: features are computed once and cached. ResNet-50 can also be trained: one for all members, or one each."""
+    """frozen: features are computed once and cached. ResNet-50 can be trained: one for all members, or one each."""
     neck: Literal["pooled", "spatial"] = "pooled"
     """What turns a frozen ResNet-50's feature map into a vector."""
     framing: Framing = "upright"

@@ -26,7 +26,7 @@ class Projection(nn.Module):
         mean, deviation = rows.mean(0), rows.std(0, correction=0)
         deviation = deviation + 0.3 * deviation.mean() + 1e-6
         rows = (rows - mean) / deviation
-        variances, axes = torch.linalg.eigh(rows.T @ rows / len(rows))
+        variances, axes = torch.linalg.eigh((rows.T @ rows).double() / len(rows))
         outputs = self.matrix.shape[1]
         variances, axes = variances.flip(0)[:outputs], axes.flip(1)[:, :outputs]
         gains = variances.clamp_min(1e-4 * variances[0] + 1e-12) ** -0.25

@@ -1,0 +1,3 @@
+from handkb.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,37 @@
+"""handkb calibrate"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import tyro
+
+from handkb.core.errors import InputError
+from handkb.evaluation import calibration
+from handkb.evaluation.truth import read_truth
+from handkb.inference.estimator import HandEstimator
+from handkb.network.checkpoint import find_checkpoint, save_calibration
+
+
+def calibrate(folders: list[Path], /, checkpoint: Path, device: str = "auto", mano: Path | None = None) -> None:
+    """Fit a checkpoint's three error-bar factors, write them to its manifest, and print held-out coverage.
+
+    Args:
+        folders: Each holds photos and truth.npz.
+        checkpoint: The folder of the checkpoint to change.
+        device: auto, cpu or cuda.
+        mano: The MANO file of a checkpoint that was trained with one.
+    """
+    if not folders:
+        raise InputError("no folder with truth.npz was given")
+    sets = [read_truth(folder) for folder in folders]
+    fitted, coverages = calibration.calibrate(HandEstimator(checkpoint, device, mano=mano), sets)
+    save_calibration(find_checkpoint(checkpoint), fitted)
+    print(f"{checkpoint}: factors {fitted.joint} (joint), {fitted.keypoint} (keypoint), {fitted.angle} (angle)")
+    for coverage in coverages:
+        shares = {"in held-out blocks": coverage.in_blocks, "from the other sets": coverage.from_other_sets}
+        text = ", ".join(f"{share:.1%} {how}" for how, share in shares.items() if share is not None)
+        print(f"{coverage.factor} coverage on {coverage.truth}: {text or 'too few photos to check'}")
+
+
+def main(arguments: Sequence[str]) -> None:
+    tyro.cli(calibrate, prog="handkb calibrate", args=arguments)

@@ -1,0 +1,41 @@
+"""From the files and folders on a command line to photos, each with a result name of its own."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from handkb.core.errors import InputError
+from handkb.imaging.album import Album
+
+_OWN_OUTPUT = ".overlay.jpg"
+
+
+def name_photos(inputs: Sequence[Path], report: Callable[[InputError], None]) -> dict[Path, Path]:
+    """Each photo's stem, below any folder that was named. Photos that would share one keep their suffix as well."""
+    names: dict[Path, Path] = {}
+    for path in inputs:
+        if path.is_dir():
+            found = [name for name in Album(path).names() if not name.endswith(_OWN_OUTPUT)]
+            names |= {path / name: Path(name) for name in found}
+            if not found:
+                report(InputError(f"{path}: holds no photos"))
+        elif path.exists():
+            names[path] = Path(path.name)
+        else:
+            report(InputError(f"{path}: no such file or directory"))
+
+    def key(stem: Path) -> str:
+        return str(stem).casefold()  # Some file systems ignore case.
+
+    counts = Counter(key(name.with_suffix("")) for name in names.values())
+    stems: dict[Path, Path] = {}
+    taken: set[str] = set()
+    for path, name in names.items():
+        stem = first = name if counts[key(name.with_suffix(""))] > 1 else name.with_suffix("")
+        number = 1
+        while key(stem) in taken:
+            number += 1
+            stem = first.with_name(f"{first.name}-{number}")
+        taken.add(key(stem))
+        stems[path] = stem
+    return stems

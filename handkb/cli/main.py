@@ -1,0 +1,31 @@
+"""The `handkb` command. Each subcommand is a module with a `main`, imported only when it is called."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from handkb import __version__
+from handkb.cli.reporting import WRONG_CALL, guarded
+
+COMMANDS = {
+    "predict": "find the hands in photos, and write meshes, overlays and figures",
+    "demo": "serve the demo page",
+    "label": "make 2D labels for photos, with a model",
+    "train": "train a checkpoint from 2D labels",
+    "evaluate": "measure a checkpoint on photos with 3D truth",
+    "calibrate": "fit a checkpoint's error bars to photos with 3D truth",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or [""]
+    if command in COMMANDS:
+        return guarded(lambda: import_module(f"handkb.cli.{command}").main(rest))
+    if command == "--version":
+        print(__version__)
+        return 0
+    asked = command in ("-h", "--help")
+    lines = [f"handkb: no command {command!r}"] if command and not asked else []
+    lines += ["usage: handkb COMMAND [--help]", *(f"  {name:<10} {text}" for name, text in COMMANDS.items())]
+    print("\n".join(lines), file=sys.stdout if asked else sys.stderr)
+    return 0 if asked else WRONG_CALL

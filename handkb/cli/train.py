@@ -1,0 +1,41 @@
+"""handkb train"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from handkb.cli.presets import chosen_preset
+from handkb.core.recipe import Machine
+from handkb.data.examples import from_label_files
+from handkb.hand.catalogue import load_hand
+from handkb.tasks.hand_presets import Experiment
+from handkb.tasks.hand_training import train_hands
+
+
+def main(arguments: Sequence[str]) -> None:
+    defaults = chosen_preset(arguments, "default", "handkb train")
+
+    def train(
+        labels: list[Path],
+        out: Path,
+        preset: str = "default",
+        mano: Path | None = None,
+        imagenet: Path | None = None,
+        experiment: Annotated[Experiment, tyro.conf.arg(name="")] = defaults,
+        machine: Annotated[Machine, tyro.conf.arg(name="")] = Machine(),
+    ) -> None:
+        """Train a checkpoint from 2D labels, by both stages. The same command resumes a run.
+
+        Args:
+            labels: Files from `handkb label`. One that is named twice counts twice.
+            out: The run's folder.
+            preset: Sets the defaults of the flags below: default, resnet50, paper or shared-trunk.
+            mano: Train your MANO_RIGHT file in place of the open hand.
+            imagenet: ResNet-50's weights as a safetensors file, in place of the download.
+        """
+        if checkpoint := train_hands(from_label_files(labels), experiment, load_hand(mano), out, machine, imagenet):
+            print(f"checkpoint: {checkpoint}")
+
+    tyro.cli(train, prog="handkb train", args=arguments)

@@ -1,0 +1,41 @@
+"""Random backgrounds, and putting them behind hands that were photographed against a green screen."""
+
+import cv2
+import numpy as np
+
+from handkb.imaging.crop import Image
+
+MIN_GREEN_SHARE = 0.25
+
+
+def random_background(random: np.random.Generator, size: int) -> Image:
+    """Overlapping shapes of every size, which have roughly a photo's statistics, under uneven light."""
+    count = int(random.choice([3, 10, 30, 80]))
+    greys = random.uniform(10, 245) + random.normal(0, random.uniform(10, 70), (count + 1, 1))
+    tints = random.normal(0, 12, 3) + random.normal(0, random.choice([4, 15, 45]), (count + 1, 3))
+    colours = (greys + tints).clip(0, 255).tolist()
+    image = np.empty((size, size, 3), np.uint8)
+    cv2.rectangle(image, (0, 0), (size, size), colours[-1], -1)
+    extents = size * np.sort(random.uniform(0.15, 1, count) ** 2)[::-1, None] * random.uniform(0.05, 1.5, (count, 2))
+    places = random.uniform(0, [size, size, 180, 1], (count, 4)).tolist()
+    for colour, extent, (x, y, angle, kind) in zip(colours, extents.tolist(), places, strict=False):
+        box = ((x, y), extent, angle)
+        if kind < 0.35:
+            cv2.ellipse(image, box, colour, -1, cv2.LINE_AA)
+        else:
+            cv2.fillConvexPoly(image, cv2.boxPoints(box).astype(np.int32), colour, cv2.LINE_AA)
+    for cells, strength in ((3, 25), (int(random.integers(12, size // 2)), random.uniform(0, 14))):
+        field = cv2.resize(random.normal(128, strength, (cells, cells)).clip(0, 255).astype(np.uint8), (size, size))
+        image = cv2.addWeighted(image, 1, cv2.merge([field] * 3), 1, -128)
+    return cv2.GaussianBlur(image, (0, 0), random.uniform(0.4, 2.0))
+
+
+def replace_green_screen(image: Image, random: np.random.Generator) -> Image:
+    """A square picture with a new background if it has a green screen, and else as it is."""
+    red, green, blue = cv2.split(image)
+    other = cv2.max(red, blue)
+    screen = ((cv2.subtract(green, other) / (green + np.float32(20)) - 0.04) / 0.08).clip(0, 1)
+    if screen.mean() < MIN_GREEN_SHARE:
+        return image
+    without_spill = cv2.merge([red, cv2.min(green, other), blue])
+    return cv2.blendLinear(without_spill, random_background(random, len(image)), 1 - screen, screen)

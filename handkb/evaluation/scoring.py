@@ -1,0 +1,48 @@
+"""An estimator's figures on photos with 3D truth."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from handkb.core.progress import track
+from handkb.evaluation.metrics import aligned_errors_mm, knowledge_scores, mean_interval
+from handkb.evaluation.truth import TruthSet
+from handkb.hand.anatomy import JointLimits
+from handkb.inference.estimator import HandEstimator
+from handkb.inference.result import Hand
+
+
+def predict_set(estimator: HandEstimator, truth: TruthSet, hinted: bool) -> list[Hand | None]:
+    """The best hand of each photo. `hinted` tells the estimator that there is exactly one, and its side."""
+    photos = track(list(zip(truth.photos, truth.sides, strict=True)), f"Reading {truth.folder.name}")
+    found = (estimator.predict(photo, cropped=hinted, side=side if hinted else None) for photo, side in photos)
+    return [hands[0] if hands else None for hands in found]
+
+
+def score(predicted: Sequence[Hand | None], truth: TruthSet, limits: JointLimits) -> dict[str, Any]:
+    """Errors are over the hands found. Beside MediaPipe, both are scored on the photos that both find."""
+    found = np.array([hand is not None for hand in predicted])
+    hands = [hand for hand in predicted if hand is not None]
+    scores: dict[str, Any] = {"photos": len(found), "found": len(hands)}
+    if not hands:
+        return scores
+    errors_mm = aligned_errors_mm(np.stack([hand.joints_m for hand in hands]), truth.joints_m[found])
+    scores |= {
+        "right_side": float(np.mean(np.array([hand.side for hand in hands]) == np.array(truth.sides)[found])),
+        "joint_error_mm": float(errors_mm.mean()),
+        "joint_error_interval_mm": mean_interval(errors_mm.mean(1)),
+        "joint_coverage": float(np.mean(errors_mm <= [hand.joint_radius_mm for hand in hands])),
+        **knowledge_scores(limits, np.stack([hand.member_poses for hand in hands])),
+    }
+    if truth.keypoints_px is not None:
+        offsets_px = np.stack([hand.keypoints_px for hand in hands]) - truth.keypoints_px[found]
+        scores["keypoint_error_px"] = float(np.linalg.norm(offsets_px, axis=-1).mean())
+    if truth.mediapipe_m is not None:
+        theirs = np.isfinite(truth.mediapipe_m).all((1, 2))
+        scores |= {"mediapipe_found": int(theirs.sum()), "both_found": int((theirs & found).sum())}
+        if (both := theirs & found).any():
+            ours_mm = float(errors_mm[theirs[found]].mean())
+            theirs_mm = float(aligned_errors_mm(truth.mediapipe_m[both], truth.joints_m[both]).mean())
+            scores |= {"both_error_mm": ours_mm, "mediapipe_error_mm": theirs_mm, "ratio": ours_mm / theirs_mm}
+    return scores

@@ -1,0 +1,80 @@
+"""The ensemble: an encoder, a neck and a regressor for each member, ending in the hand model's keypoints."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from handkb.core.task import Tensors
+from handkb.hand.model import HandModel, Skeleton
+from handkb.network.architecture import Architecture
+from handkb.network.encoders import FROZEN_CHANNELS, RESNET_FEATURES, ResNet
+from handkb.network.neck import NECK_FEATURES, Heatmaps, SpatialNeck
+from handkb.network.projection import Projection
+from handkb.network.regressor import Estimate, Regressor
+
+OFFSET_UNIT_M = 0.01
+_POOLED_CELLS = 2
+"""The pooled neck averages a feature map down to this many cells a side."""
+
+
+class HandPrediction(NamedTuple):
+    estimate: Estimate
+    skeleton: Skeleton
+    embedding: Float[Tensor, "#members batch features"]
+    heatmaps: Heatmaps | None
+
+    @property
+    def outputs(self) -> Float[Tensor, "members batch 45"]:
+        return self.estimate.pose.flatten(-2)
+
+
+class HandNetwork(nn.Module):
+    """Takes `crops` if its trunk is trained, and projected `features` if it is frozen."""
+
+    def __init__(self, architecture: Architecture, hand: HandModel) -> None:
+        super().__init__()
+        self.architecture, self.hand = architecture, hand
+        members, channels = architecture.members, architecture.channels
+        frozen = architecture.trunk == "frozen"
+        trunks = {"frozen": 0, "shared": 1, "separate": members}[architecture.trunk]
+        self.trunks = nn.ModuleList(ResNet() for _ in range(trunks))
+        self.projection = Projection(FROZEN_CHANNELS[architecture.encoder], channels) if frozen else None
+        self.neck = SpatialNeck(channels) if architecture.neck == "spatial" else None
+        if not frozen:
+            features = RESNET_FEATURES
+        elif self.neck is not None:
+            features = NECK_FEATURES
+        else:
+            features = channels * (1 if architecture.encoder == "landmark" else _POOLED_CELLS**2)
+        scale, wrist_y = (8.0 / architecture.zoom, 0.6) if architecture.framing == "upright" else (6.0, 0.3)
+        self.regressor = Regressor(
+            members, features, architecture.hidden, architecture.iterations, hand.limits, scale, wrist_y
+        )
+        # Where the labeller puts each keypoint, from the model's joint, in the frame of the bone that ends there.
+        self.label_offsets = nn.Parameter(torch.zeros(members, 1, 21, 3)) if architecture.label_offsets else None
+
+    def load_imagenet(self, weights: Path | None = None) -> None:
+        for trunk in self.trunks:
+            assert isinstance(trunk, ResNet)
+            trunk.load_imagenet(weights)
+
+    def forward(self, inputs: Tensors) -> HandPrediction:
+        features, heatmaps = self._encode(inputs)
+        estimate = self.regressor(features)
+        with torch.autocast(features.device.type, enabled=False):
+            return HandPrediction(estimate, self.hand.skeleton(estimate.pose, estimate.shape), features, heatmaps)
+
+    def _encode(self, inputs: Tensors) -> tuple[Float[Tensor, "#members batch features"], Heatmaps | None]:
+        if self.trunks:
+            return torch.stack([trunk(inputs["crops"]) for trunk in self.trunks]), None
+        features = inputs["features"].float()
+        if self.neck is not None:
+            vector, heatmaps = self.neck(features)
+            return vector[None], heatmaps
+        if features.ndim == 4:
+            pooled = nn.functional.adaptive_avg_pool2d(features.permute(0, 3, 1, 2), _POOLED_CELLS)
+            features = 3 * pooled.flatten(1)  # Averaging has shrunk them to about a third.
+        return features[None], None

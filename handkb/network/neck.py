@@ -1,0 +1,68 @@
+"""The spatial neck: a small hourglass that finds the keypoints in a frozen feature map, and reads it there."""
+
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+CELLS = 14
+WIDTH = 128
+_LOCAL = 16
+NECK_FEATURES = 21 * (2 + _LOCAL) + 2 * WIDTH
+
+
+class Heatmaps(NamedTuple):
+    log_probability: Float[Tensor, "batch 21 196"]
+    keypoints: Float[Tensor, "batch 21 2"]
+
+    def nll(self, keypoints: Float[Tensor, "batch 21 2"], known: Float[Tensor, "batch 21"]) -> Float[Tensor, " batch"]:
+        """Cross-entropy against the four cells around each label, and the distance of the soft argmax from it."""
+        shares = (1 - (keypoints[..., None] - _centres(keypoints)).abs() * (CELLS / 2)).relu()
+        target = (shares[..., 1, :, None] * shares[..., 0, None, :]).flatten(-2)
+        distance = (self.keypoints - keypoints).abs().sum(-1)
+        return (known * (30 * distance - (target * self.log_probability).sum(-1))).sum(-1)
+
+
+def _centres(like: Tensor) -> Float[Tensor, "14"]:
+    return (torch.arange(CELLS, device=like.device) + 0.5) * (2 / CELLS) - 1
+
+
+def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class SpatialNeck(nn.Module):
+    """All members share it."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        wide = 3 * WIDTH // 2
+        self.enter = _block(channels, WIDTH, 1)
+        self.place = nn.Parameter(torch.zeros(1, WIDTH, CELLS, CELLS))
+        self.fine = _block(WIDTH, WIDTH)
+        self.coarse = nn.Sequential(_block(WIDTH, wide, stride=2), _block(wide, wide))
+        self.context = nn.Sequential(
+            _block(wide, WIDTH, stride=2), nn.Flatten(), nn.Linear(16 * WIDTH, 2 * WIDTH), nn.SiLU()
+        )
+        self.spread = nn.Linear(2 * WIDTH, wide)
+        self.up = _block(wide, WIDTH)
+        self.merge = _block(WIDTH, WIDTH)
+        self.leave = nn.Conv2d(WIDTH, 21 + _LOCAL, 1)
+
+    def forward(self, features: Float[Tensor, "batch 14 14 channels"]) -> tuple[Float[Tensor, "batch n"], Heatmaps]:
+        fine = self.enter(features.permute(0, 3, 1, 2)) + self.place
+        fine = fine + self.fine(fine)
+        coarse = self.coarse(fine)
+        context = self.context(coarse)
+        coarse = self.up(coarse + self.spread(context)[..., None, None])
+        fine = fine + nn.functional.interpolate(coarse, scale_factor=2.0)
+        logits, local = self.leave(fine + self.merge(fine)).flatten(2).float().split([21, _LOCAL], 1)
+        with torch.autocast(features.device.type, enabled=False):
+            log_probability = logits.log_softmax(-1)
+            probability = log_probability.exp()
+            keypoints = probability @ torch.cartesian_prod(*[_centres(logits)] * 2).flip(-1)
+            seen = probability.detach() @ local.mT
+            vector = torch.cat([8 * keypoints.flatten(1), seen.flatten(1), context.float()], 1)
+        return vector, Heatmaps(log_probability, keypoints)

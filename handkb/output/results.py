@@ -1,0 +1,54 @@
+"""The files of one photo's result."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from handkb.core.files import write_bytes, write_json
+from handkb.imaging.crop import Image
+from handkb.inference.result import Hand
+from handkb.output.glb import glb
+from handkb.output.overlay import overlay
+
+if TYPE_CHECKING:
+    from handkb.inference.mano_fit import ManoParameters
+
+FORMAT = 1
+_ARRAYS = ("keypoints_px", "joints_m", "joint_radius_mm", "keypoint_radius_px", "pose", "shape", "T_camera_wrist")
+
+
+def hand_record(hand: Hand) -> dict[str, Any]:
+    """Everything but the mesh, which `pose`, `shape` and `T_camera_wrist` rebuild."""
+    angles = {name: {k: round(v, 2) for k, v in angle._asdict().items()} for name, angle in hand.angles_deg.items()}
+    return {
+        "side": hand.side,
+        "score": round(hand.score, 4),
+        "epistemic_mm": round(hand.epistemic_mm, 3),
+        **{name: getattr(hand, name).round(7).tolist() for name in _ARRAYS},
+        "camera": asdict(hand.camera),
+        "angles_deg": angles,
+    }
+
+
+def write_results(
+    stem: Path, image: Image, hands: Sequence[Hand], about: dict[str, str], mano: "Sequence[ManoParameters]" = ()
+) -> dict[str, Path]:
+    """Write `<stem>.overlay.jpg`, `<stem>.glb` if there is a hand, and last `<stem>.json`. Return them by suffix."""
+    paths = {suffix: stem.with_name(f"{stem.name}.{suffix}") for suffix in ("overlay.jpg", "glb", "json")}
+    jpeg = io.BytesIO()
+    overlay(image, hands).save(jpeg, "JPEG", quality=92)
+    write_bytes(paths["overlay.jpg"], jpeg.getvalue())
+    if hands:
+        write_bytes(paths["glb"], glb(hands))
+    else:
+        paths.pop("glb").unlink(missing_ok=True)  # An earlier result's mesh would contradict this one.
+    records = [hand_record(hand) for hand in hands]
+    for record, parameters in zip(records, mano, strict=False):
+        record["mano"] = {name: np.round(value, 7).tolist() for name, value in asdict(parameters).items()}
+    size = {"width": image.shape[1], "height": image.shape[0]}
+    write_json(paths["json"], {"format": FORMAT, **about, **size, "hands": records}, None)
+    return paths

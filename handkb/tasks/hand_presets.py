@@ -1,0 +1,53 @@
+"""Named experiments on hands."""
+
+from dataclasses import dataclass, replace
+
+from handkb.core.errors import InputError
+from handkb.core.likelihood import Schedule
+from handkb.core.recipe import Recipe
+from handkb.core.stage1 import Stage1
+from handkb.network.architecture import Architecture
+from handkb.tasks.hand import HandLoss
+
+
+@dataclass(frozen=True)
+class Experiment:
+    architecture: Architecture = Architecture()
+    recipe: Recipe = Recipe()
+    loss: HandLoss = HandLoss()
+    draws: int = 3
+    """Augmented views of each hand whose features a frozen trunk caches. An epoch passes over all of them."""
+    share: float = 1.0
+    """Train on this share of the photos."""
+
+    def __post_init__(self) -> None:
+        if self.draws < 1 or not 0 < self.share <= 1:
+            raise InputError(f"draws must be at least 1 and share within (0, 1], not {self.draws} and {self.share}")
+
+
+_FROZEN = Recipe(
+    batch_size=128,
+    learning_rate=2e-3,
+    max_gradient_norm=100.0,
+    epochs=20,
+    later_epochs=1,
+    later_rate=0.15,
+    max_rounds=3,
+    stage1=Stage1(epochs=1, laplace_batches=40),
+    schedule=Schedule(alpha=5.0, beta=10.0, epsilon=1e-4),
+)
+_PAPER = Experiment(
+    Architecture("resnet50", "separate", framing="whole", hidden=1024, label_offsets=False),
+    Recipe(learning_rate=1e-5, anneal=False, epochs=30, later_epochs=10, schedule=Schedule(epsilon=0.3)),
+)
+
+PRESETS = {
+    "default": Experiment(Architecture(), _FROZEN),
+    "resnet50": Experiment(
+        Architecture("resnet50", neck="spatial", zoom=0.9, channels=256),
+        replace(_FROZEN, batch_size=64, stage1=Stage1(epochs=0.2, laplace_batches=40)),
+        draws=2,
+    ),
+    "paper": _PAPER,
+    "shared-trunk": replace(_PAPER, architecture=replace(_PAPER.architecture, trunk="shared")),
+}

@@ -1,0 +1,72 @@
+import os
+from pathlib import Path
+
+import pytest
+from mano_files import mano_arrays, write_official_pickle
+
+from handkb import HandEstimator
+from handkb.data.synthetic_freihand import write_synthetic
+from handkb.hand.open_hand import OpenHand
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("HANDKB_TEST_NO_SKIPS"):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("HANDKB_TEST_DATA", ROOT.parent / "shared/data"))
+    if not (folder / "eval").is_dir():
+        pytest.skip("needs the real photos: set HANDKB_TEST_DATA (see docs/development.md)")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def estimator():
+    return HandEstimator()
+
+
+@pytest.fixture(scope="session")
+def open_hand():
+    return OpenHand()
+
+
+@pytest.fixture(scope="session")
+def examples(tmp_path_factory):
+    """Synthetic right hands, by gesture."""
+    from handkb.demo.examples import write_examples
+
+    return {path.stem: path for path in write_examples(tmp_path_factory.mktemp("examples"))}
+
+
+@pytest.fixture(scope="session")
+def mano_file(tmp_path_factory):
+    return write_official_pickle(tmp_path_factory.mktemp("mano") / "MANO_RIGHT.pkl", mano_arrays())
+
+
+@pytest.fixture(scope="session")
+def freihand(tmp_path_factory):
+    """Twelve training samples in four versions, and four for evaluation."""
+    root = tmp_path_factory.mktemp("synthetic") / "FreiHAND"
+    write_synthetic(root, training=12, evaluation=4)
+    return root
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    """A cache for features that starts empty, but holds the pretrained files."""
+    from handkb.network import pretrained
+
+    files = [pretrained.mediapipe_file(pretrained.PALM), pretrained.mediapipe_file(pretrained.LANDMARK)]
+    home = tmp_path / "home"
+    home.mkdir()
+    for file in [*files, pretrained.resnet50_file()]:
+        (home / file.name).symlink_to(file)
+    monkeypatch.setenv("HANDKB_HOME", str(home))
+    return home

@@ -1,0 +1,116 @@
+"""Training that can be trusted: killed, resumed, shared between processes, or diverging."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+import torch
+import toy
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from toy import CPU, RECIPE, Bounded, table
+
+from handkb.core.errors import InputError, TrainingError
+from handkb.core.files import atomic
+from handkb.core.method import train
+from handkb.core.tensor_file import load_tensors
+
+
+def script(*arguments, launcher=(), **environment):
+    command = [sys.executable, *launcher, toy.__file__, *map(str, arguments)]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=300)
+
+
+def result(folder, rank=0):
+    return json.loads((folder / f"result-{rank}.json").read_text())
+
+
+class Stop(Exception):
+    pass
+
+
+class Interrupted(Bounded):
+    steps_left = -1
+
+    def predict(self, model, inputs):
+        self.steps_left -= 1
+        if self.steps_left == 0:
+            raise Stop
+        return super().predict(model, inputs)
+
+
+def test_a_run_stopped_at_any_step_ends_with_the_same_weights(tmp_path):
+    task = Interrupted(dropout=0.2)
+    unbroken = train(task, table(), RECIPE, tmp_path / "unbroken", CPU)
+    passes = -1 - task.steps_left
+    assert passes > 70
+    for stop in range(1, passes + 1, 2):  # Both stages, the Laplace fit, and the measurements between rounds.
+        task.steps_left = stop
+        with pytest.raises(Stop):
+            train(task, table(), RECIPE, tmp_path / str(stop), CPU)
+        resumed = train(task, table(), RECIPE, tmp_path / str(stop), CPU)
+        assert torch.equal(resumed.model[-1].weight, unbroken.model[-1].weight), stop
+        assert resumed.rounds == unbroken.rounds
+
+
+def test_a_killed_process_resumes_to_the_same_weights(tmp_path):
+    for steps in (12, 30):
+        assert script(tmp_path / "killed", steps, TOY_DROPOUT="0.2").returncode == -signal.SIGKILL
+    assert load_tensors(tmp_path / "killed/state.safetensors")[1]["phase"] == 1
+    resumed = train(Bounded(dropout=0.2), table(), RECIPE, tmp_path / "killed", CPU)
+    unbroken = train(Bounded(dropout=0.2), table(), RECIPE, tmp_path / "unbroken", CPU)
+    assert torch.equal(resumed.model[-1].weight, unbroken.model[-1].weight)
+
+
+TWO_PROCESSES = ("-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2")
+
+
+def test_two_processes_agree_on_alpha_beta_and_weights(tmp_path):
+    done = script(tmp_path, launcher=TWO_PROCESSES)
+    assert done.returncode == 0, done.stderr
+    assert result(tmp_path, 0) == result(tmp_path, 1)
+    assert len({entry["alpha"] for entry in result(tmp_path)["rounds"]}) == 3
+
+
+def test_two_processes_match_one(tmp_path):
+    """Without Stage 1, whose batch statistics are each process's own."""
+    done = script(tmp_path / "two", launcher=TWO_PROCESSES, TOY_METHOD="likelihood-only")
+    assert done.returncode == 0, done.stderr
+    alone = train(Bounded(), table(), replace(RECIPE, method="likelihood-only"), tmp_path / "one", CPU)
+    assert result(tmp_path / "two")["weights"] == pytest.approx(alone.model[-1].weight.flatten().tolist(), abs=1e-4)
+    assert result(tmp_path / "two")["rounds"][-1] == pytest.approx(vars(alone.rounds[-1]), rel=1e-4)
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_state(tmp_path):
+    class Diverging(Bounded):
+        calls = 0
+
+        def nll(self, model, prediction, labels):
+            self.calls += 1
+            return super().nll(model, prediction, labels) * (torch.nan if self.calls == 10 else 1)
+
+    with pytest.raises(TrainingError, match="not finite.*state.safetensors"):
+        train(Diverging(), table(), RECIPE, tmp_path, CPU)
+    tensors, note = load_tensors(tmp_path / "state.safetensors")
+    assert (note["phase"], note["step"]) == (1, 7)
+    assert all(tensor.isfinite().all() for tensor in tensors.values())
+
+
+def test_a_run_records_its_settings_and_refuses_others(tmp_path):
+    trained = train(Bounded(), table(), replace(RECIPE, seed=3), tmp_path, CPU)
+    assert json.loads((tmp_path / "config.json").read_text())["config"]["recipe"]["seed"] == 3
+    logged = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("round/alpha")
+    assert [event.value for event in logged] == pytest.approx([result.alpha for result in trained.rounds])
+    with pytest.raises(InputError, match="recipe.seed = 3, not 0"):
+        train(Bounded(), table(), RECIPE, tmp_path, CPU)
+
+
+def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
+    (path := tmp_path / "state").write_text("old")
+    with pytest.raises(Stop), atomic(path) as temporary:
+        temporary.write_text("half")
+        raise Stop
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("state", "old")]

@@ -1,0 +1,55 @@
+"""Score a checkpoint on FreiHAND, and write the official pred.json."""
+
+from pathlib import Path
+from typing import Literal
+
+import tyro
+
+from handkb.cli.reporting import guarded
+from handkb.core.errors import InputError
+from handkb.core.files import write_json
+from handkb.data.freihand import evaluation_split, validation_split
+from handkb.evaluation.freihand import predict_split, score_lines, score_split, write_submission
+from handkb.inference.estimator import HandEstimator
+
+
+def main(
+    data: Path,
+    checkpoint: str,
+    out: Path = Path("out/freihand"),
+    split: Literal["evaluation", "validation"] = "evaluation",
+    labels: Path | None = None,
+    mano: Path | None = None,
+    device: str = "auto",
+) -> None:
+    """Score a checkpoint on FreiHAND. Writes scores.json and the official pred.json.
+
+    Args:
+        data: The unpacked FreiHAND_pub_v2 folder.
+        checkpoint: default, resnet50, or the folder of a checkpoint or a run.
+        out: The folder for the two files.
+        split: The official evaluation images, or the training samples that the checkpoint's run held out.
+        labels: The unpacked archive of evaluation labels, if they are not in the data folder.
+        mano: The MANO file of a checkpoint that was trained with one, if it has moved.
+        device: auto, cpu or cuda.
+    """
+    estimator = HandEstimator(checkpoint, device, mano=mano)
+    if split == "evaluation":
+        samples = evaluation_split(data, labels)
+    elif share := estimator.training.get("validation_share"):
+        samples = validation_split(data, share)
+    else:
+        raise InputError(f"{checkpoint}: its training held out no FreiHAND samples, so it has no validation split")
+    predictions = predict_split(estimator, samples)
+    write_submission(out / "pred.json", predictions)
+    scores = score_split(predictions, samples, estimator.model.limits)
+    write_json(out / "scores.json", scores)
+    print(f"{len(samples.photos)} {split} samples -> {out / 'pred.json'}\n{score_lines(scores)}")
+    if samples.joints_m is None:
+        print(f"No errors were measured: {data} lacks evaluation_xyz.json. Name the labels' folder with --labels.")
+    elif "E_V_mm" not in scores["official"]:
+        print("E_V was not measured: it needs true vertices of the checkpoint's own hand model.")
+
+
+if __name__ == "__main__":
+    raise SystemExit(guarded(lambda: tyro.cli(main)))

@@ -1,0 +1,54 @@
+"""Measure the paper's hand table."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from handkb.cli.presets import chosen_preset
+from handkb.cli.reporting import guarded
+from handkb.core.files import write_bytes, write_json
+from handkb.core.recipe import Machine
+from handkb.data.examples import from_label_files
+from handkb.evaluation.hand_table import Scorer, markdown, measure
+from handkb.evaluation.truth import read_truth
+from handkb.tasks.hand_presets import Experiment
+
+
+def main(arguments: list[str]) -> None:
+    defaults = chosen_preset(arguments, "default", "hand_table.py")
+
+    def table(
+        labels: list[Path],
+        truth: tuple[Path, ...],
+        out: Path,
+        preset: str = "default",
+        shares: tuple[float, ...] = (1.0, 0.05),
+        seeds: tuple[int, ...] = (0, 1, 2),
+        synthetic: int = 200,
+        experiment: Annotated[Experiment, tyro.conf.arg(name="")] = defaults,
+        machine: Annotated[Machine, tyro.conf.arg(name="")] = Machine(),
+    ) -> None:
+        """Train the four methods, score them, and write table.md and table.json. The same command resumes.
+
+        Args:
+            labels: Files from `handkb label`.
+            truth: Folders of photos with truth.npz.
+            out: The folder for the runs and the table.
+            preset: Sets the defaults of the flags below: default or resnet50.
+            shares: Shares of the training photos.
+            seeds: One run for each.
+            synthetic: Synthetic hands to measure E_V on.
+        """
+        scorer = Scorer([read_truth(folder) for folder in truth], synthetic)
+        if rows := measure(from_label_files(labels), experiment, scorer, shares, seeds, out, machine):
+            write_json(out / "table.json", rows)
+            write_bytes(out / "table.md", markdown(rows).encode())
+            print(markdown(rows), end="")
+
+    tyro.cli(table, args=arguments)
+
+
+if __name__ == "__main__":
+    raise SystemExit(guarded(lambda: main(sys.argv[1:])))
