@@ -30,7 +30,9 @@ def mano(mano_file):
 def replay(arrays, flat=True, **parameters):
     """FreiHAND's keypoints and the vertices, from smplx's own MANO class."""
     model = smplx.MANO("", data_struct=Struct(**arrays), use_pca=False, flat_hand_mean=flat)
-    tensors = {name: torch.tensor(np.array(value), dtype=torch.float32).view(1, -1) for name, value in parameters.items()}
+    tensors = {
+        name: torch.tensor(np.array(value), dtype=torch.float32).view(1, -1) for name, value in parameters.items()
+    }
     vertices = model(**tensors).vertices[0].detach().numpy()
     return np.vstack([arrays["J_regressor"] @ vertices, vertices[TIPS]])[ORDER], vertices
 
@@ -94,7 +96,10 @@ def test_flexion_closes_each_digit_as_on_the_open_hand(mano, open_hand):
 
 
 def test_known_hands_limits(mano):
-    low, high = (dict(zip(ANGLES, t.rad2deg().round().flatten().tolist(), strict=True)) for t in mano.limits.bounds(torch.zeros(15, 3)))
+    low, high = (
+        dict(zip(ANGLES, t.rad2deg().round().flatten().tolist(), strict=True))
+        for t in mano.limits.bounds(torch.zeros(15, 3))
+    )
     assert sum(high[name] > low[name] for name in ANGLES) == 20
     assert (low["thumb_cmc_flexion"], high["thumb_cmc_flexion"]) == (-20, 90)
     assert (low["index_mcp_abduction"], high["index_mcp_abduction"]) == (-40, 5)

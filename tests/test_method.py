@@ -51,7 +51,9 @@ def test_the_multipliers_move_as_published():
 
 
 def stage1_outputs(folder, **weights):
-    recipe = replace(RECIPE, batch_size=64, learning_rate=0.08, weight_decay=1e-2, max_rounds=1, stage1=Stage1(epochs=300, **weights))
+    recipe = replace(
+        RECIPE, batch_size=64, learning_rate=0.08, weight_decay=1e-2, max_rounds=1, stage1=Stage1(epochs=700, **weights)
+    )
     data = table(128)
     (weight,) = train(Bounded(), data, recipe, folder, QUIET).prior.mean.values()
     return data.x @ weight[:, :-1] + weight[:, -1:]

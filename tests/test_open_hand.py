@@ -30,7 +30,9 @@ def random_hand(hand, seed):
 
 def test_euler_angles_match_scipy():
     angles = np.random.default_rng(0).uniform(-3, 3, (50, 3))
-    np.testing.assert_allclose(euler_rotations(torch.tensor(angles)), Rotation.from_euler("XYZ", angles).as_matrix(), atol=1e-12)
+    np.testing.assert_allclose(
+        euler_rotations(torch.tensor(angles)), Rotation.from_euler("XYZ", angles).as_matrix(), atol=1e-12
+    )
 
 
 def test_the_mesh_is_a_closed_hand_of_human_size_around_its_joints(open_hand):

@@ -20,8 +20,12 @@ from handkb.hand.skeleton import JOINT_KEYPOINTS, KEYPOINT_PARENTS, SHAPE_VALUES
 
 BONES = ["wrist.R", *(f"finger{finger}-{part}.R" for finger in range(1, 6) for part in (1, 2, 3))]
 LOCAL_CHANGES = [f"r-hand-fingers-{change}-incr" for change in ("length", "diameter", "distance")]
-HAND_LENGTH_M = 0.18
-"""From the wrist to the tip of the middle finger, in the mean hand."""
+HAND_LENGTH_M = 0.184
+"""From Anny's wrist to the tip of the middle finger, in the mean hand. From the shifted wrist it is 0.18."""
+JOINT_SHIFTS_M = {(5, 9, 13, 17): 0.008, (7, 11, 15, 19): -0.002, (0,): -0.004}
+"""Towards the elbow. Anny's joints suit animation: its knuckles are at the web, and its wrist is in the forearm."""
+THUMB_SHIFT_M = 0.005
+"""The thumb's base moves back along its metacarpal."""
 HEADS = list(JOINT_KEYPOINTS[1:])
 TAILS = [head + 1 for head in HEADS]
 BASES = [0, 1, 5, 9, 13, 17]
@@ -35,7 +39,11 @@ def main(out: Path = ASSET, samples: int = 600) -> None:
     vertices, keypoints, frames = straighten(vertices, keypoints, hinges, weights)
     sizes = (keypoints - keypoints[:, KEYPOINT_PARENTS]).norm(dim=-1).sum(-1)[:, None, None]
     factor = HAND_LENGTH_M / (keypoints / sizes).mean(0)[12].norm() / sizes
-    vertices, keypoints = vary_bones(vertices * factor, keypoints * factor, weights)
+    vertices, keypoints = vertices * factor, keypoints * factor
+    for moved, shift_m in JOINT_SHIFTS_M.items():
+        keypoints[:, list(moved), 1] += shift_m
+    keypoints[:, 1] -= THUMB_SHIFT_M * frames[0, :, 2]
+    vertices, keypoints = vary_bones(vertices - keypoints[:, :1], keypoints - keypoints[:, :1], weights)
     vertices, weights, faces = close_wrist(vertices, weights, faces)
     values = torch.linalg.svd((keypoints - keypoints.mean(0)).flatten(1), full_matrices=False).U[:, :SHAPE_VALUES]
     arrays = {

@@ -68,7 +68,7 @@ def _algorithm1(task: Task[M, P], model: M, loop: Loop, prior: Prior) -> None:
     for number in range(1, recipe.max_rounds + 1):
         if number > len(loop.position.rounds):
             epochs, share = (recipe.epochs, 1.0) if number == 1 else (recipe.later_epochs, recipe.later_rate)
-            objective = _negative_log_posterior(task, model, prior, multipliers)
+            objective = negative_log_posterior(task, model, prior, multipliers)
             loop.minimise(number, f"Stage 2, round {number}", objective, epochs, share * recipe.learning_rate)
             _record(loop, Round(multipliers.alpha, multipliers.beta, _kc(task, model, loop)))
         if adaptive:
@@ -78,7 +78,7 @@ def _algorithm1(task: Task[M, P], model: M, loop: Loop, prior: Prior) -> None:
                 break
 
 
-def _negative_log_posterior(task: Task[M, P], model: M, prior: Prior, multipliers: Multipliers) -> Objective:
+def negative_log_posterior(task: Task[M, P], model: M, prior: Prior, multipliers: Multipliers) -> Objective:
     """Eq. 50."""
 
     def objective(batch: Batch) -> Tensors:

@@ -9,6 +9,7 @@ from typing import Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import mse_loss
 
 from handkb.core.laplace import Curvature
 from handkb.core.task import Tensors
@@ -41,10 +42,11 @@ class KnowledgePrior:
     weight_decay: float
 
     def energy(self, model: nn.Module) -> Tensor:
-        offsets = {name: weight - self.mean[name] for name, weight in model.named_parameters()}
-        isotropic = torch.stack([offset.square().sum() for offset in offsets.values()]).sum()
+        weights = dict(model.named_parameters())
+        isotropic = torch.stack([mse_loss(w, self.mean[name], reduction="sum") for name, w in weights.items()]).sum()
+        offset = weights[self.last_layer] - self.mean[self.last_layer]
         with torch.autocast(isotropic.device.type, enabled=False):
-            return self.weight_decay * isotropic + self.curvature.quadratic(offsets[self.last_layer]).sum() / 2
+            return self.weight_decay * isotropic + self.curvature.quadratic(offset).sum() / 2
 
     def tensors(self) -> Tensors:
         parts = {field.name: getattr(self.curvature, field.name) for field in fields(Curvature)}

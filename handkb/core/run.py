@@ -56,7 +56,8 @@ class Run:
         tensors, note = load_tensors(self.state_path)
         if note.pop("format", None) != FORMAT:
             raise CheckpointError(f"{self.state_path}: not a training state of format {FORMAT}")
-        return tensors, Position(**note | {"rounds": [Round(**record) for record in note["rounds"]]})
+        note["rounds"] = [Round(**record) for record in note["rounds"]]
+        return tensors, Position(**note)
 
     def save(self, tensors: Tensors, position: Position) -> None:
         if self.writes:

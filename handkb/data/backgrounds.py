@@ -14,7 +14,7 @@ def random_background(random: np.random.Generator, size: int) -> Image:
     greys = random.uniform(10, 245) + random.normal(0, random.uniform(10, 70), (count + 1, 1))
     tints = random.normal(0, 12, 3) + random.normal(0, random.choice([4, 15, 45]), (count + 1, 3))
     colours = (greys + tints).clip(0, 255).tolist()
-    image = np.empty((size, size, 3), np.uint8)
+    image: Image = np.empty((size, size, 3), np.uint8)
     cv2.rectangle(image, (0, 0), (size, size), colours[-1], -1)
     extents = size * np.sort(random.uniform(0.15, 1, count) ** 2)[::-1, None] * random.uniform(0.05, 1.5, (count, 2))
     places = random.uniform(0, [size, size, 180, 1], (count, 4)).tolist()

@@ -48,6 +48,6 @@ def _write_part(root: Path, part: Part, samples: int, versions: int, seed: int) 
             joints_m = scene.hand.joints_m
             scale_m = np.linalg.norm(joints_m[10] - joints_m[9])
             for name, value in zip(files, (scene.camera.matrix, joints_m, scene.hand.vertices_m, scale_m), strict=True):
-                files[name].write((", " if sample else "[") + json.dumps(np.round(value, 7).tolist()))
+                files[name].write((", " if sample else "[") + json.dumps(np.asarray(value).round(7).tolist()))
         for file in files.values():
             file.write("]")

@@ -65,7 +65,9 @@ def build_page(estimators: Callable[[str], HandEstimator], checkpoint: str, fold
                 # A file, not an image component: that one would drop EXIF, and has error messages of its own.
                 upload = gr.File(label="Photo", height=170, elem_id="photo")
                 examples = write_examples(folder)
-                gallery = gr.Gallery(examples, label="Synthetic examples", columns=4, height=130, allow_preview=False)
+                gallery = gr.Gallery(
+                    examples, label="Synthetic examples", columns=4, height=130, allow_preview=False, elem_id="examples"
+                )
                 choices = list(dict.fromkeys([checkpoint, *shipped()]))
                 choice = gr.Radio(choices, value=checkpoint, label="Checkpoint")
                 cropped = gr.Checkbox(label="The photo is one hand")

@@ -17,7 +17,8 @@ class Camera:
 
     @classmethod
     def from_matrix(cls, matrix: Float[np.ndarray, "3 3"]) -> "Camera":
-        return cls(*(float(matrix[index]) for index in ((0, 0), (1, 1), (0, 2), (1, 2))))
+        (fx, _, cx), (_, fy, cy), _ = np.asarray(matrix, float).tolist()
+        return cls(fx, fy, cx, cy)
 
     @property
     def matrix(self) -> Float[np.ndarray, "3 3"]:

@@ -15,7 +15,7 @@ ASSET = Path(__file__).with_name("assets") / "open_hand.npz"
 
 _PLAY = (-3, 3)
 LIMITS: LimitTable = {
-    "thumb_cmc": ((-30, 50), (-50, 20), (-25, 15)),
+    "thumb_cmc": ((-30, 50), (-50, 5), (-25, 15)),
     "thumb_mcp": ((-15, 65), (-12, 12), (-5, 5)),
     "thumb_ip": ((-25, 85), _PLAY, _PLAY),
     "index_mcp": ((-25, 95), (-15, 28), (-8, 8)),

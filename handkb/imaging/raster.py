@@ -72,9 +72,9 @@ def rasterise(
     """At each pixel, `values` on the nearest triangle, or zero. Triangles that face away are not drawn."""
     width, height = size
     corners = points_px[faces]
-    following, last = np.roll(corners, -1, 1), np.roll(corners, -2, 1)
+    homogeneous = np.concatenate([corners, np.ones((len(faces), 3, 1))], -1)
     # Each barycentric weight is a plane over the picture: (x, y, 1) . planes / area.
-    planes = np.cross(*(np.concatenate([p, np.ones((len(faces), 3, 1))], -1) for p in (following, last)))
+    planes = np.cross(np.roll(homogeneous, -1, 1), np.roll(homogeneous, -2, 1))
     areas = planes[..., 2].sum(1)
     low = np.ceil(corners.min(1)).clip(0, size).astype(int)
     spans = (np.floor(corners.max(1)).clip(-1, size - 1).astype(int) - low + 1).clip(0)

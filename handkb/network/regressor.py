@@ -15,8 +15,8 @@ from handkb.hand.skeleton import SHAPE_VALUES
 _SIZES = (45, SHAPE_VALUES, 6, 3)
 """Angles, shape, two columns of the rotation, and the camera: what one iteration hands to the next."""
 _STATE = sum(_SIZES)
-MIN_SIGMA = 0.004
-"""In crop coordinates: half a pixel. Without a floor, one example that fits exactly has an unbounded likelihood."""
+MIN_SIGMA = 0.02
+"""In crop coordinates: about two pixels. With a lower floor, the easiest examples take all of the gradient."""
 
 
 class Estimate(NamedTuple):

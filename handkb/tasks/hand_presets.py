@@ -29,12 +29,13 @@ _FROZEN = Recipe(
     batch_size=128,
     learning_rate=2e-3,
     max_gradient_norm=100.0,
-    epochs=20,
+    weight_decay=1e-2,
+    epochs=40,
     later_epochs=1,
     later_rate=0.15,
     max_rounds=3,
-    stage1=Stage1(epochs=1, laplace_batches=40),
-    schedule=Schedule(alpha=5.0, beta=10.0, epsilon=1e-4),
+    stage1=Stage1(epochs=0.5, laplace_batches=40),
+    schedule=Schedule(alpha=40.0, beta=200.0, epsilon=1e-4),
 )
 _PAPER = Experiment(
     Architecture("resnet50", "separate", framing="whole", hidden=1024, label_offsets=False),

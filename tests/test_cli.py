@@ -1,0 +1,132 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+import trimesh
+from PIL import Image
+
+from handkb.cli.inputs import name_photos
+from handkb.cli.main import main
+from handkb.network import pretrained
+from handkb.network.checkpoint import find_checkpoint, load_checkpoint
+
+
+def run(*arguments):
+    return main(list(map(str, arguments)))
+
+
+def test_predict_writes_a_result_that_rebuilds_the_mesh(tmp_path, examples, estimator):
+    assert run("predict", examples["spread"], "--out", tmp_path) == 0
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["spread.glb", "spread.json", "spread.overlay.jpg"]
+    result = json.loads((tmp_path / "spread.json").read_text())
+    (hand,) = result["hands"]
+    assert result["format"] == 1
+    assert set(hand["angles_deg"]["index_pip_flexion"]) == {"value", "low", "high"}
+    rebuilt = estimator.rebuild(hand["pose"], hand["shape"], hand["T_camera_wrist"], hand["side"])
+    np.testing.assert_allclose(rebuilt.joints_m, hand["joints_m"], atol=1e-6)
+    scene = trimesh.load(tmp_path / "spread.glb", process=False)
+    np.testing.assert_allclose(scene.geometry["hand_1_right"].vertices, rebuilt.vertices_m * [1, -1, -1], atol=1e-6)
+    assert scene.geometry["legend"].visual.material.baseColorTexture.width > 100
+
+
+def test_each_bad_input_gets_one_line_and_the_rest_are_done(tmp_path, examples, capsys):
+    (tmp_path / "notes.jpg").write_text("not a picture")
+    (tmp_path / "cut.jpg").write_bytes(examples["spread"].read_bytes()[:3000])
+    (tmp_path / "empty").mkdir()
+    inputs = [tmp_path / name for name in ("absent.jpg", "empty", "notes.jpg", "cut.jpg")]
+    assert run("predict", *inputs, examples["spread"], "--out", tmp_path / "out") == 1
+    lines = capsys.readouterr().err.splitlines()
+    causes = ("no such file", "holds no photos", "not an image", "cannot decode")
+    for line, path, cause in zip(lines, inputs, causes, strict=True):
+        assert line.startswith(f"handkb: {path}: {cause}")
+    assert (tmp_path / "out/spread.glb").exists()
+
+
+def test_a_photo_with_no_hand_says_so_and_succeeds(tmp_path, capsys):
+    Image.new("RGB", (320, 240), "teal").save(tmp_path / "wall.png")
+    assert run("predict", tmp_path / "wall.png", "--out", tmp_path) == 0
+    (line,) = capsys.readouterr().out.splitlines()
+    assert "wall.png: no hand found" in line
+    assert json.loads((tmp_path / "wall.json").read_text())["hands"] == []
+
+
+@pytest.mark.parametrize("arguments", [[], ["guess"], ["predict"], ["predict", "a.jpg", "--side", "up"]])
+def test_a_wrong_call_exits_with_2(arguments):
+    assert subprocess.run([sys.executable, "-m", "handkb", *arguments], capture_output=True).returncode == 2
+
+
+def test_no_result_overwrites_another(tmp_path):
+    for name in ("one/a.jpg", "one/a.png", "one/sub/a.jpg", "one/b.jpg", "one/b.overlay.jpg", "two/a.jpg"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    stems = name_photos([tmp_path / "one", tmp_path / "two"], pytest.fail)
+    assert [stem.as_posix() for stem in stems.values()] == ["a.jpg", "a.png", "b", "sub/a", "a.jpg-2"]
+
+
+@pytest.fixture
+def no_index(tmp_path, monkeypatch):
+    """An empty cache, and a pip that looks only in an empty folder."""
+    (links := tmp_path / "links").mkdir()
+    files = [pretrained.mediapipe_file(file) for file in (pretrained.PALM, pretrained.LANDMARK)]
+    settings = {
+        "PIP_NO_INDEX": "1",
+        "PIP_FIND_LINKS": links,
+        "PIP_CONFIG_FILE": os.devnull,
+        "HANDKB_HOME": tmp_path / "home",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(name, str(value))
+    return files
+
+
+def test_a_first_run_with_no_network_says_which_files_to_put_where(tmp_path, examples, no_index, capsys):
+    assert run("predict", examples["spread"], "--out", tmp_path) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert all(str(part) in line for part in (tmp_path / "home", *(file.name for file in no_index)))
+    for file in no_index:
+        shutil.copy(file, tmp_path / "home")
+    assert run("predict", examples["spread"], "--out", tmp_path) == 0
+
+
+def test_a_download_with_other_content_is_refused(tmp_path, examples, no_index, capsys):
+    with zipfile.ZipFile(tmp_path / "links/mediapipe-0.10.21-py3-none-any.whl", "w") as wheel:
+        wheel.writestr(
+            "mediapipe-0.10.21.dist-info/METADATA", "Metadata-Version: 2.1\nName: mediapipe\nVersion: 0.10.21"
+        )
+        wheel.writestr("mediapipe-0.10.21.dist-info/WHEEL", "Wheel-Version: 1.0")
+        wheel.writestr(pretrained.PALM.member, "something else")
+    assert run("predict", examples["spread"], "--out", tmp_path) == 1
+    assert "wrong SHA-256" in capsys.readouterr().err
+    assert not list((tmp_path / "home").glob("*.tflite"))
+
+
+@pytest.fixture
+def truth_folder(tmp_path, freihand):
+    shutil.copytree(freihand / "training/rgb", tmp_path / "set/images")
+    joints = np.array(json.loads((freihand / "training_xyz.json").read_text()))
+    np.savez(tmp_path / "set/truth.npz", names=[f"{n:08d}.jpg" for n in range(12)], joints_m=joints, side="right")
+    return tmp_path / "set"
+
+
+def test_calibrate_then_evaluate_covers_nine_joints_in_ten(tmp_path, truth_folder):
+    checkpoint = shutil.copytree(find_checkpoint("default"), tmp_path / "mine")
+    assert run("calibrate", truth_folder, "--checkpoint", checkpoint) == 0
+    assert load_checkpoint(checkpoint).calibration.fitted_on == "set (12 photos)"
+    assert run("evaluate", truth_folder, "--checkpoint", checkpoint, "--out", tmp_path / "scores.json") == 0
+    scores = json.loads((tmp_path / "scores.json").read_text())["sets"][str(truth_folder)]["cropped, side given"]
+    assert scores["found"] == 12
+    assert scores["joint_error_mm"] < 18
+    assert scores["joint_coverage"] == pytest.approx(0.9, abs=0.01)
+
+
+def test_evaluate_names_what_a_folder_lacks(truth_folder, capsys):
+    (truth_folder / "images/00000003.jpg").unlink()
+    assert run("evaluate", truth_folder) == run("evaluate", truth_folder / "images") == 1
+    first, second = capsys.readouterr().err.splitlines()
+    assert "00000003.jpg" in first
+    assert "truth.npz: no such file" in second

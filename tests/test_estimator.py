@@ -1,0 +1,142 @@
+from dataclasses import fields
+
+import numpy as np
+import pytest
+import torch
+import trimesh
+from PIL import Image
+
+from handkb import InputError
+from handkb.evaluation.scoring import predict_set, score
+from handkb.evaluation.truth import read_truth
+from handkb.hand.camera import Camera
+from handkb.hand.skeleton import ANGLES
+from handkb.imaging.photo import read_photo
+from handkb.inference.finder import HandFinder
+
+
+@pytest.fixture(scope="module")
+def victory(examples):
+    return read_photo(examples["victory"]).pixels
+
+
+@pytest.fixture(scope="module", params=["right", "left"])
+def hand(request, estimator, victory):
+    (found,) = estimator.predict(victory if request.param == "right" else victory[:, ::-1])
+    assert found.side == request.param
+    return found
+
+
+def distance(a, b):
+    return np.linalg.norm(a - b, axis=-1)
+
+
+def test_fields_agree_with_each_other(hand):
+    projected = hand.joints_m @ hand.camera.matrix.T
+    np.testing.assert_allclose(projected[:, :2] / projected[:, 2:], hand.keypoints_px, atol=1e-6)
+    np.testing.assert_allclose(hand.T_camera_wrist[:3, 3], hand.joints_m[0], atol=1e-6)
+    assert np.linalg.det(hand.T_camera_wrist[:3, :3]) == pytest.approx(1)
+    assert trimesh.Trimesh(hand.vertices_m, hand.faces, process=False).is_volume  # Faces point outwards.
+    assert list(hand.angles_deg) == list(ANGLES)
+    value, low, high = np.array(list(hand.angles_deg.values())).T
+    np.testing.assert_allclose(value, np.degrees(hand.pose).ravel())
+    assert (low <= value).all() and (value <= high).all() and (low < high).all()
+    assert hand.vertex_radius_mm.shape == (len(hand.vertices_m),)
+    assert min(hand.joint_radius_mm.min(), hand.keypoint_radius_px.min(), hand.epistemic_mm) > 0
+
+
+def test_angles_describe_the_gesture(hand):
+    assert hand.angles_deg["index_pip_flexion"].value < 30
+    assert hand.angles_deg["ring_pip_flexion"].value > 65
+
+
+def test_pose_and_shape_rebuild_the_mesh(hand, open_hand):
+    vertices = open_hand.mesh(torch.tensor(hand.pose).float(), torch.tensor(hand.shape).float()).numpy()
+    vertices[:, 0] *= -1 if hand.side == "left" else 1
+    np.testing.assert_allclose(trimesh.transform_points(vertices, hand.T_camera_wrist), hand.vertices_m, atol=1e-6)
+
+
+@pytest.mark.parametrize("known_side", [True, False])
+def test_a_mirrored_photo_gives_the_mirrored_hand(estimator, victory, known_side):
+    """With the side known, both photos give the network the same pixels. The detector alone is not symmetric."""
+    options = [{"cropped": True, "side": side} if known_side else {} for side in ("right", "left")]
+    (right,), (left,) = estimator.predict(victory, **options[0]), estimator.predict(victory[:, ::-1], **options[1])
+    tolerance = 0.1 if known_side else 1.0
+    assert (right.side, left.side) == ("right", "left")
+    assert distance([victory.shape[1] - 1, 0] + left.keypoints_px * [-1, 1], right.keypoints_px).mean() < 6 * tolerance
+    mirrored = (left.vertices_m - left.joints_m[0]) * [-1, 1, 1]
+    assert distance(mirrored, right.vertices_m - right.joints_m[0]).mean() < 0.008 * tolerance
+    assert np.abs(left.pose - right.pose).mean() < 0.05 * tolerance
+
+
+def test_a_turned_photo_gives_the_turned_hand(estimator, victory):
+    (upright,), (turned,) = estimator.predict(victory), estimator.predict(np.rot90(victory))
+    x, y = upright.keypoints_px.T
+    assert distance(np.column_stack([y, victory.shape[1] - 1 - x]), turned.keypoints_px).mean() < 6
+
+
+def test_paths_images_and_arrays_give_the_same_hand(estimator, examples, victory):
+    path = examples["victory"]
+    first, *others = (estimator.predict(source)[0] for source in (path, str(path), Image.open(path), victory))
+    for other in others:
+        for field in fields(first):
+            np.testing.assert_equal(getattr(other, field.name), getattr(first, field.name))
+
+
+def test_several_hands_and_the_users_own_box(estimator, victory):
+    pair, width = np.hstack([victory, victory[:, ::-1]]), victory.shape[1]
+    hands = {hand.side: hand for hand in estimator.predict(pair)}
+    assert hands["right"].keypoints_px[:, 0].max() < width < hands["left"].keypoints_px[:, 0].min()
+    assert hands["right"].camera == hands["left"].camera
+    points = hands["left"].keypoints_px
+    (boxed,) = estimator.predict(pair, box=[*points.min(0), *points.max(0)])
+    assert boxed.side == "left"
+    assert distance(boxed.keypoints_px, points).mean() < 8
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 400), (300, 300)])
+def test_a_blank_photo_has_no_hand_unless_it_is_called_one(estimator, size):
+    blank = np.full((*size, 3), 128, np.uint8)
+    assert estimator.predict(blank) == []
+    (hand,) = estimator.predict(blank, cropped=True)
+    assert np.isfinite(hand.vertices_m).all()
+    assert hand.score < 0.5
+
+
+def test_a_longer_lens_puts_the_same_hand_further_away(estimator, victory):
+    near, far = (estimator.predict(victory, camera=Camera(f, f, 280, 280))[0] for f in (2000, 4000))
+    assert far.joints_m[:, 2].mean() / near.joints_m[:, 2].mean() == pytest.approx(2, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"side": "Left"}, "side is 'Left'"), ({"box": (9, 9, 1, 1)}, "box is"), ({"box": (900, 0, 999, 9)}, "outside")],
+)
+def test_wrong_arguments_are_named(estimator, victory, options, message):
+    with pytest.raises(InputError, match=message):
+        estimator.predict(victory, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "sides"),
+    [("phone_b", ["right"]), ("phone_l", ["right"]), ("phone_v", ["right"]), ("two_hands", ["left", "left"])],
+)
+def test_real_photos_get_their_sides_and_every_fingertip(estimator, data, name, sides):
+    photo = read_photo(data / f"media/{name}.jpg")
+    hands = estimator.predict(photo)
+    assert [hand.side for hand in hands] == sides
+    assert hands[0].camera.source == ("exif" if name.startswith("phone") else "guess")
+    for hand, seen in zip(hands, HandFinder().find_all(photo.pixels), strict=True):
+        palm_px = distance(seen.keypoints_px[0], seen.keypoints_px[9])
+        assert distance(hand.keypoints_px, seen.keypoints_px)[4::4].max() < 0.15 * palm_px
+
+
+@pytest.mark.parametrize("name", ["realworld", "freihand"])
+def test_the_default_checkpoint_beats_mediapipe_and_keeps_to_the_limits(estimator, data, name):
+    truth = read_truth(data / "eval" / name)
+    scores = score(predict_set(estimator, truth, hinted=False), truth, estimator.model.limits)
+    assert scores["mediapipe_error_mm"] == pytest.approx({"realworld": 10.1, "freihand": 15.3}[name], abs=0.1)
+    assert scores["both_found"] >= scores["mediapipe_found"] - 1
+    assert scores["ratio"] < 0.92  # A guard against regressions, with room for another machine's rounding.
+    assert scores["violation_rate"] < 0.01
+    assert 0.8 < scores["joint_coverage"] < 0.97

@@ -1,0 +1,123 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from handkb import HandEstimator, InputError
+from handkb.cli.main import main
+from handkb.core.likelihood import Multipliers
+from handkb.core.loop import Loop
+from handkb.core.method import negative_log_posterior
+from handkb.core.priors import IsotropicPrior
+from handkb.core.recipe import Machine, Recipe
+from handkb.core.task import Batch
+from handkb.data.labels import read_labels
+from handkb.hand.mano import Mano
+from handkb.network.architecture import Architecture
+from handkb.network.hand_network import HandNetwork
+from handkb.tasks.hand import HandTask, keypoint_nll
+
+SMALL = Architecture(channels=8, hidden=16)
+
+
+def batch_of(rows=4, cells=()):
+    generator = torch.Generator().manual_seed(0)
+    labels = {"keypoints": torch.randn(rows, 21, 2, generator=generator) / 3, "left": torch.zeros(rows, dtype=bool)}
+    return Batch({"features": torch.randn(rows, *cells, 8, generator=generator)}, labels)
+
+
+def test_the_2d_loss_is_a_gaussians_negative_log_density():
+    mean, sigma, target = torch.randn(21, 2), torch.rand(21) + 0.1, torch.randn(21, 2)
+    expected = -torch.distributions.Normal(mean, sigma[:, None]).log_prob(target).sum() - 21 * np.log(2 * np.pi)
+    torch.testing.assert_close(keypoint_nll(mean, sigma, target, torch.ones(21)), expected)
+
+
+def test_a_missing_keypoint_gives_its_joint_no_gradient(open_hand):
+    task, batch = HandTask(SMALL, open_hand), batch_of()
+    batch.labels["keypoints"][:, 8] = torch.nan
+    model = task.build_model()
+    prediction = task.predict(model, batch.inputs)
+    (gradient,) = torch.autograd.grad(task.nll(model, prediction, batch.labels).sum(), prediction.estimate.pose)
+    assert gradient.isfinite().all()
+    assert gradient[:, :, 5].abs().max() == 0  # The index finger's last joint moves its tip alone.
+    assert gradient[:, :, 8].abs().max() > 0
+
+
+def test_a_mirrored_label_of_a_left_hand_has_the_same_loss(open_hand):
+    task, batch = HandTask(SMALL, open_hand), batch_of()
+    model = task.build_model()
+    prediction = task.predict(model, batch.inputs)
+    left = {"keypoints": batch.labels["keypoints"] * torch.tensor([-1, 1]), "left": ~batch.labels["left"]}
+    torch.testing.assert_close(task.nll(model, prediction, left), task.nll(model, prediction, batch.labels))
+
+
+def test_a_training_step_reads_no_value_back(tmp_path, open_hand):
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            seen.add(function.overloadpacket.__name__)
+            return function(*args, **kwargs or {})
+
+    task, seen = HandTask(SMALL, open_hand), set()
+    model = task.build_model()
+    loop = Loop(model, range(8), Recipe(max_gradient_norm=1.0), Machine("cpu"), tmp_path, {})
+    with Watch():
+        loop.step(negative_log_posterior(task, model, IsotropicPrior(1e-3), Multipliers(1, 1)), batch_of(), 1e-3)
+    assert "_fused_adam_" in seen
+    assert not seen & {"_local_scalar_dense", "nonzero", "equal", "is_nonzero", "masked_select"}
+
+
+@pytest.mark.parametrize("kind", ["landmark", "spatial", "mano", "trunk"])
+def test_every_objective_runs_on_a_device_that_holds_no_values(open_hand, mano_file, kind):
+    """The meta device stands in for CUDA: a tensor left on the host, or a value read back, is an error."""
+    changes = {"spatial": {"neck": "spatial"}, "trunk": {"trunk": "shared"}}.get(kind)
+    architecture = replace(SMALL, encoder="resnet50", **changes) if changes else SMALL
+    hand = Mano(mano_file) if kind == "mano" else type(open_hand)()
+    model, batch = HandNetwork(architecture, hand).to("meta"), batch_of(cells=(14, 14) if changes else ())
+    batch.inputs["crops"] = torch.zeros(4, 224, 224, 3, dtype=torch.uint8)
+    batch = Batch(*({name: value.to("meta") for name, value in part.items()} for part in batch))
+    objective = negative_log_posterior(HandTask(architecture, hand), model, IsotropicPrior(1), Multipliers(1, 1))
+    sum(objective(batch).values()).backward()
+    assert all(weight.grad is not None for weight in model.parameters())
+
+
+@pytest.fixture
+def album(tmp_path, examples):
+    (tmp_path / "photos").mkdir()
+    for path in examples.values():
+        shutil.copy(path, tmp_path / "photos")
+    return tmp_path / "photos"
+
+
+def test_label_then_train_learns_its_photos(tmp_path, album, own_cache, estimator):
+    assert main(["label", str(album), "--out", str(tmp_path), "--side", "right"]) == 0
+    command = f"train --labels {tmp_path}/photos.jsonl --out {tmp_path}/run --draws 16 --architecture.channels 3"
+    command += " --architecture.hidden 64 --recipe.epochs 250 --recipe.learning-rate 0.01 --recipe.stage1.epochs 5"
+    assert main(command.split()) == 0
+    trained = HandEstimator(tmp_path / "run")
+    flexions = {name: trained.predict(album / f"{name}.jpg")[0].pose[9:12, 0].sum() for name in ("spread", "victory")}
+    assert flexions["victory"] > flexions["spread"] + 1.5  # The ring finger is curled.
+    assert trained.training["rounds"][0]["kc"] < 0.1
+
+
+def test_labelling_resumes_after_half_a_line_and_goes_past_a_bad_photo(tmp_path, album, capsys):
+    command, path = ["label", str(album), "--out", str(tmp_path)], tmp_path / "photos.jsonl"
+    assert main(command) == 0
+    whole = path.read_text()
+    assert "model-labelled" in json.loads(whole.splitlines()[0])["labeller"]
+    path.write_text(whole[:-200])
+    (album / "broken.jpg").write_text("?")
+    assert main(command) == 1
+    assert "broken.jpg: not an image" in capsys.readouterr().err
+    assert path.read_text() == whole
+
+
+def test_a_bad_label_is_named_by_file_and_line(tmp_path):
+    header = {"format": 1, "photos": "."}
+    record = {"photo": "a.jpg", "hands": [{"side": "left", "keypoints_px": [[1, 2]] * 20}]}
+    (path := tmp_path / "labels.jsonl").write_text(f"{json.dumps(header)}\n{json.dumps(record)}\n")
+    with pytest.raises(InputError, match="labels.jsonl, line 2.*21 points"):
+        read_labels(path)
