@@ -28,12 +28,14 @@ def on_hand(image, points_px):
 
 def test_synthetic_truth_projects_onto_the_rendered_hand(freihand):
     vertices, intrinsics = table(freihand, "training_verts"), table(freihand, "training_K")
+    shares = []
     for sample in range(12):
         image = np.asarray(Image.open(freihand / f"training/rgb/{sample:08d}.jpg"))
         assert np.abs(np.median(image, (0, 1)) - GREEN_SCREEN).max() < 5
         projected = vertices[sample] @ intrinsics[sample].T
-        assert on_hand(image, projected[:, :2] / projected[:, 2:]).mean() > 0.6
-        assert on_hand(image, projected[:, 1::-1] / projected[:, 2:] + 25).mean() < 0.6
+        shares.append([on_hand(image, projected[:, :2] / projected[:, 2:] + shift).mean() for shift in (0, 10)])
+    exact, shifted = np.mean(shares, 0)
+    assert exact > 0.85 > shifted
 
 
 def test_synthetic_hands_never_overwrite_a_folder(freihand):

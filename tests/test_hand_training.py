@@ -1,5 +1,6 @@
 import json
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,7 @@ from handkb.core.task import Batch
 from handkb.data.labels import read_labels
 from handkb.hand.mano import Mano
 from handkb.network.architecture import Architecture
+from handkb.network.encoders import ResNet
 from handkb.network.hand_network import HandNetwork
 from handkb.tasks.hand import HandTask, keypoint_nll
 
@@ -71,8 +73,9 @@ def test_a_training_step_reads_no_value_back(tmp_path, open_hand):
 
 
 @pytest.mark.parametrize("kind", ["landmark", "spatial", "mano", "trunk"])
-def test_every_objective_runs_on_a_device_that_holds_no_values(open_hand, mano_file, kind):
+def test_every_objective_runs_on_a_device_that_holds_no_values(open_hand, mano_file, monkeypatch, kind):
     """The meta device stands in for CUDA: a tensor left on the host, or a value read back, is an error."""
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # It refuses the meta device.
     changes = {"spatial": {"neck": "spatial"}, "trunk": {"trunk": "shared"}}.get(kind)
     architecture = replace(SMALL, encoder="resnet50", **changes) if changes else SMALL
     hand = Mano(mano_file) if kind == "mano" else type(open_hand)()
@@ -82,6 +85,20 @@ def test_every_objective_runs_on_a_device_that_holds_no_values(open_hand, mano_f
     objective = negative_log_posterior(HandTask(architecture, hand), model, IsotropicPrior(1), Multipliers(1, 1))
     sum(objective(batch).values()).backward()
     assert all(weight.grad is not None for weight in model.parameters())
+
+
+def test_recomputing_a_trunk_changes_neither_gradients_nor_statistics_and_keeps_less():
+    crops, results = torch.randint(256, (2, 64, 64, 3), dtype=torch.uint8), []
+    for recompute in (False, True):
+        torch.manual_seed(0)
+        trunk, kept = ResNet(recompute), []
+        with torch.autograd.graph.saved_tensors_hooks(lambda t, kept=kept: kept.append(t.nbytes) or t, lambda t: t):
+            features = trunk(crops)
+        features.square().mean().backward()
+        statistics = [value for name, value in trunk.named_buffers() if "running" in name]
+        results.append(([weight.grad for weight in trunk.parameters()] + statistics, sum(kept)))
+    torch.testing.assert_close(results[1][0], results[0][0])
+    assert results[1][1] < results[0][1] / 20
 
 
 @pytest.fixture

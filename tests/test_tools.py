@@ -95,3 +95,8 @@ def test_the_hand_table_has_a_row_for_each_method(tool, freihand, tmp_path, own_
     rows = read(tmp_path / "table.json")
     assert len({row["scores"]["E_J truth"] for row in rows}) == len(rows) == 8
     assert (tmp_path / "table.md").read_text().count("| 50 % |") == 4
+
+
+def test_the_benchmark_times_both_loaders_on_its_generated_folder(tool, capsys):
+    assert tool("benchmark_training.py --samples 20 --batches 1 --no-memory") == 0
+    assert capsys.readouterr().out.count("images a second") == 2

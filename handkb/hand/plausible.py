@@ -10,7 +10,7 @@ THUMBS_DEG = {
     "out": [(-20, -15, 0), (0, 0, 0), (-5, 0, 0)],
     "beside": [(0, -42, 0), (10, 0, 0), (5, 0, 0)],
     "relaxed": [(5, -18, 0), (15, 0, 0), (15, 0, 0)],
-    "opposed": [(20, -18, -10), (22, 0, 0), (22, 0, 0)],
+    "opposed": [(28, -12, -10), (22, 0, 0), (22, 0, 0)],
     "across": [(28, -20, -10), (45, 0, 0), (45, 0, 0)],
 }
 GESTURES: dict[str, tuple[str, tuple[float, float, float, float], float]] = {
@@ -22,7 +22,7 @@ GESTURES: dict[str, tuple[str, tuple[float, float, float, float], float]] = {
     "point": ("across", (0, 1, 1, 1), 0.2),
     "victory": ("across", (0, 0, 1, 1), 1.0),
     "thumb up": ("out", (1, 1, 1, 1), 0.0),
-    "pinch": ("opposed", (0.56, 0.15, 0.1, 0.05), 0.7),
+    "pinch": ("opposed", (0.5, 0.15, 0.1, 0.05), 0.7),
     "horns": ("relaxed", (0, 0.9, 0.9, 0), 0.5),
 }
 """The thumb, how far each finger is curled, and how far the fingers are spread."""

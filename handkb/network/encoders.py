@@ -13,6 +13,7 @@ from handkb.core.tensor_file import load_tensors, restore
 from handkb.network import pretrained
 from handkb.network.architecture import EncoderName
 from handkb.network.mediapipe import LANDMARK_FEATURES, LandmarkNetwork
+from handkb.network.recompute import recomputed
 
 Crops = UInt8[Tensor, "batch 224 224 3"]
 FrozenEncoder = Callable[[Crops], Float[Tensor, "batch *cells channels"]]
@@ -37,15 +38,16 @@ class LandmarkEncoder:
 
 
 class ResNet(nn.Module):
-    """ResNet-50 without its classifier."""
+    """ResNet-50 without its classifier. With `recompute` it keeps 3 MB of activations a crop, instead of 85."""
 
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, recompute: bool = False) -> None:
         from torchvision.models import resnet50
 
         super().__init__()
+        self.recompute = recompute
         self.net = resnet50()
         self.net.fc = nn.Identity()
         self.register_buffer("mean", 255 * torch.tensor([0.485, 0.456, 0.406]), persistent=False)
@@ -61,7 +63,14 @@ class ResNet(nn.Module):
         return ((crops - self.mean) / self.deviation).permute(0, 3, 1, 2)
 
     def forward(self, crops: Crops) -> Float[Tensor, "batch 2048"]:
-        return self.net(self.normalise(crops))
+        net = self.net
+        if not (self.recompute and torch.is_grad_enabled()):
+            return net(self.normalise(crops))
+        # Each part ends where the map has just shrunk. The blocks with the largest maps are also taken one by one.
+        x = recomputed(net, self.normalise, net.conv1, net.bn1, net.relu, net.maxpool)(crops)
+        x = recomputed(net, *(recomputed(block, block) for block in net.layer1), net.layer2[0])(x)
+        x = recomputed(net, *net.layer2[1:], net.layer3[0])(x)
+        return recomputed(net, *net.layer3[1:], *net.layer4, net.avgpool)(x).flatten(1)
 
 
 class FrozenResNet(ResNet):

@@ -40,7 +40,7 @@ class HandNetwork(nn.Module):
         members, channels = architecture.members, architecture.channels
         frozen = architecture.trunk == "frozen"
         trunks = {"frozen": 0, "shared": 1, "separate": members}[architecture.trunk]
-        self.trunks = nn.ModuleList(ResNet() for _ in range(trunks))
+        self.trunks = nn.ModuleList(ResNet(recompute=trunks > 1) for _ in range(trunks))
         self.projection = Projection(FROZEN_CHANNELS[architecture.encoder], channels) if frozen else None
         self.neck = SpatialNeck(channels) if architecture.neck == "spatial" else None
         if not frozen:

@@ -38,27 +38,27 @@ class SpatialNeck(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        wide = 3 * WIDTH // 2
+        wide, narrow = 5 * WIDTH // 4, WIDTH // 2  # Most work is done at 7², where it costs a quarter.
         self.enter = _block(channels, WIDTH, 1)
         self.place = nn.Parameter(torch.zeros(1, WIDTH, CELLS, CELLS))
-        self.fine = _block(WIDTH, WIDTH)
-        self.coarse = nn.Sequential(_block(WIDTH, wide, stride=2), _block(wide, wide))
+        self.down = _block(WIDTH, wide, stride=2)
+        self.coarse = _block(wide, wide)
         self.context = nn.Sequential(
             _block(wide, WIDTH, stride=2), nn.Flatten(), nn.Linear(16 * WIDTH, 2 * WIDTH), nn.SiLU()
         )
         self.spread = nn.Linear(2 * WIDTH, wide)
         self.up = _block(wide, WIDTH)
-        self.merge = _block(WIDTH, WIDTH)
-        self.leave = nn.Conv2d(WIDTH, 21 + _LOCAL, 1)
+        self.merge = nn.Sequential(_block(WIDTH, narrow, 1), _block(narrow, narrow), nn.Conv2d(narrow, 21 + _LOCAL, 1))
+        self.leave = nn.Conv2d(WIDTH, 21 + _LOCAL, 1, bias=False)
 
     def forward(self, features: Float[Tensor, "batch 14 14 channels"]) -> tuple[Float[Tensor, "batch n"], Heatmaps]:
         fine = self.enter(features.permute(0, 3, 1, 2)) + self.place
-        fine = fine + self.fine(fine)
-        coarse = self.coarse(fine)
+        coarse = self.down(fine)
+        coarse = coarse + self.coarse(coarse)
         context = self.context(coarse)
         coarse = self.up(coarse + self.spread(context)[..., None, None])
         fine = fine + nn.functional.interpolate(coarse, scale_factor=2.0)
-        logits, local = self.leave(fine + self.merge(fine)).flatten(2).float().split([21, _LOCAL], 1)
+        logits, local = (self.leave(fine) + self.merge(fine)).flatten(2).float().split([21, _LOCAL], 1)
         with torch.autocast(features.device.type, enabled=False):
             log_probability = logits.log_softmax(-1)
             probability = log_probability.exp()
