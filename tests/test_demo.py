@@ -1,5 +1,6 @@
 """The demo, in a real browser."""
 
+import io
 import json
 import shutil
 import socket
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 from conftest import ROOT
 from PIL import Image
@@ -54,11 +56,18 @@ def upload(page, path):
     page.locator("#photo input[type=file]").set_input_files(path)
 
 
+def coloured_share(element):
+    saturation = Image.open(io.BytesIO(element.screenshot(timeout=WAIT_MS))).convert("HSV").getchannel("S")
+    return (np.asarray(saturation) > 40).mean()
+
+
 def test_an_upload_gives_overlay_3d_view_table_and_downloads(page, examples):
     upload(page, examples["victory"])
     expect(page.locator("#message")).to_contain_text("Found a right hand", timeout=WAIT_MS)
     expect(page.locator("#overlay img")).to_be_visible()
-    expect(page.locator("#view canvas")).to_be_visible(timeout=WAIT_MS)
+    deadline = time.monotonic() + WAIT_MS / 1000
+    while coloured_share(page.locator("#view canvas")) < 0.02:
+        assert time.monotonic() < deadline, "the 3D view stays empty"
     with page.expect_download() as download:
         page.locator("#downloads a[download$='.json']").click()
     (hand,) = json.loads(download.value.path().read_text())["hands"]

@@ -23,11 +23,12 @@ from handkb.network.checkpoint import shipped
 from handkb.output.results import write_results
 
 INTRODUCTION = """# handkb
-Upload a photo of a hand. You get a 3D mesh that obeys the joints' limits, and how far to trust each joint:
-blue is sure, red is not."""
+Upload a photo of a hand, or click a synthetic one. You get a 3D mesh that obeys the joints' limits,
+and how far to trust each joint: blue is sure, red is not."""
 KEY = """**Within**: nine times in ten the true joint is this near, once the whole hand is aligned.
 Angles are from the straight finger, each with its 90 % interval."""
 NO_HAND = "No hand found. Show the whole hand with some room around it, or tick “The photo is one hand”."
+GALLERY_CSS = "#examples .grid-container { grid-template: auto / repeat(4, minmax(0, 1fr)); }"
 KEEP_S = 3600
 """Uploads and results are deleted after this long."""
 
@@ -53,7 +54,8 @@ def analyse(
     stem = Path(tempfile.mkdtemp(prefix="result-", dir=folder)) / path.stem
     about = {"photo": path.name, "checkpoint": checkpoint, "hand_model": estimator.model.name}
     files = {suffix: str(file) for suffix, file in write_results(stem, photo.pixels, hands, about).items()}
-    found = f"<p>Found {' and '.join(f'a {hand.side} hand' for hand in hands)}.</p>"
+    sides = ", ".join(hand.side for hand in hands)
+    found = f"<p>Found a {sides} hand.</p>" if len(hands) == 1 else f"<p>Found {len(hands)} hands: {sides}.</p>"
     return found, files["overlay.jpg"], files["glb"], hand_tables(hands), list(files.values())
 
 
@@ -66,7 +68,13 @@ def build_page(estimators: Callable[[str], HandEstimator], checkpoint: str, fold
                 upload = gr.File(label="Photo", height=170, elem_id="photo")
                 examples = write_examples(folder)
                 gallery = gr.Gallery(
-                    examples, label="Synthetic examples", columns=4, height=130, allow_preview=False, elem_id="examples"
+                    examples,
+                    show_label=False,
+                    columns=4,
+                    height=100,
+                    allow_preview=False,
+                    buttons=[],
+                    elem_id="examples",
                 )
                 choices = list(dict.fromkeys([checkpoint, *shipped()]))
                 choice = gr.Radio(choices, value=checkpoint, label="Checkpoint")
@@ -100,4 +108,5 @@ def serve(checkpoint: str, device: str, host: str, port: int | None, browser: bo
         page = build_page(estimators, checkpoint, Path(folder))
         estimators(checkpoint).predict(next(Path(folder).glob("*.jpg")))  # Downloads now, where a failure is seen.
         theme = gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"])
-        page.launch(server_name=host, server_port=port, inbrowser=browser, max_file_size="100mb", theme=theme, css=CSS)
+        css = CSS + GALLERY_CSS
+        page.launch(server_name=host, server_port=port, inbrowser=browser, max_file_size="100mb", theme=theme, css=css)
