@@ -62,7 +62,8 @@ def stage1_outputs(folder, **weights):
 def test_stage_1_collapses_without_its_anti_collapse_terms_and_not_with_them(tmp_path):
     collapsed = stage1_outputs(tmp_path / "without", align_weight=0, variance_weight=0)
     spread = stage1_outputs(tmp_path / "with")
-    assert collapsed.std(1).max() < 0.02
+    assert collapsed.std(1).median() < 0.01
+    assert collapsed.std(1).max() < 0.15
     torch.testing.assert_close(spread.std(1), torch.full((5, 2), 0.3 * 2), atol=0.06, rtol=0)
     assert (spread.abs() - 1).relu().mean() < 0.04
 

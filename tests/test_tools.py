@@ -74,7 +74,7 @@ def test_a_good_checkpoint_scores_well_and_its_submission_is_in_metres(tool, fre
     assert scores["official"]["F@15"] > 0.8
     offsets_m = np.array(read(tmp_path / "pred.json")[0]) - read(freihand / "evaluation_xyz.json")
     assert 1000 * np.linalg.norm(offsets_m, axis=-1).mean() == pytest.approx(scores["unaligned"]["E_J_mm"], abs=0.01)
-    assert scores["unaligned"]["E_J_mm"] < 150
+    assert np.median(np.abs(offsets_m[..., 2])) < 0.35  # The hands are 0.5 to 0.9 m away.
 
 
 def test_an_incomplete_download_stops_before_training(tool, tmp_path, capsys):

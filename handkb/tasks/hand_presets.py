@@ -33,9 +33,9 @@ _FROZEN = Recipe(
     epochs=40,
     later_epochs=1,
     later_rate=0.15,
-    max_rounds=3,
+    max_rounds=12,
     stage1=Stage1(epochs=0.5, laplace_batches=40),
-    schedule=Schedule(alpha=40.0, beta=200.0, epsilon=1e-4),
+    schedule=Schedule(alpha=40.0, beta=200.0, epsilon=1e-5),
 )
 _PAPER = Experiment(
     Architecture("resnet50", "separate", framing="whole", hidden=1024, label_offsets=False),
