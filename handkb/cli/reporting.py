@@ -22,6 +22,8 @@ def guarded(command: Callable[[], int | None]) -> int:
     logger.setLevel(logging.INFO)
     try:
         return command() or 0
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        return FAILED
     except (HandkbError, OSError) as error:
         report(error)
         return FAILED

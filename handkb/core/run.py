@@ -96,7 +96,7 @@ def _require_same(path: Path, config: dict[str, Any]) -> None:
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise CheckpointError(f"{path}: not a run's configuration ({error})") from error
     if version != FORMAT:
-        raise CheckpointError(f"{path}: format {version}, but this handkb reads format {FORMAT}")
+        raise CheckpointError(f"{path}: format {version!r}, but this handkb reads format {FORMAT}")
     now = _flatten(config)
     for name, value in before.items():  # A setting that is newer than the run is not compared.
         if now.get(name) != value:

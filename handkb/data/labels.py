@@ -66,7 +66,7 @@ def read_labels(path: Path) -> Labels:
             if header:
                 photos.setdefault(str(record["photo"]), []).extend(map(_hand, record["hands"]))
             elif record["format"] != FORMAT:
-                raise ValueError(f"format {record['format']}, but this handkb reads format {FORMAT}")
+                raise ValueError(f"format {record['format']!r}, but this handkb reads format {FORMAT}")
             else:
                 header = {"album": path.resolve().parent / record["photos"], "labeller": record.get("labeller", "")}
         except (KeyError, ValueError, TypeError) as error:

@@ -112,5 +112,5 @@ def _manifest(folder: Path) -> dict[str, Any]:
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise CheckpointError(f"{path}: not a checkpoint's manifest ({error})") from error
     if version != FORMAT:
-        raise CheckpointError(f"{path}: format {version}, but this handkb reads format {FORMAT}")
+        raise CheckpointError(f"{path}: format {version!r}, but this handkb reads format {FORMAT}")
     return manifest
