@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 CELLS = 14
 WIDTH = 128
+DROPOUT = 0.15
 _LOCAL = 16
 NECK_FEATURES = 21 * (2 + _LOCAL) + 2 * WIDTH
 
@@ -26,6 +27,13 @@ class Heatmaps(NamedTuple):
 
 def _centres(like: Tensor) -> Float[Tensor, "14"]:
     return (torch.arange(CELLS, device=like.device) + 0.5) * (2 / CELLS) - 1
+
+
+def _thinned(features: Float[Tensor, "batch 14 14 channels"]) -> Tensor:
+    """Drop whole cells and whole channels. Cached features are the same in every epoch, and would be memorised."""
+    for part in (features[..., :1], features[:, :1, :1]):
+        features = features * nn.functional.dropout(torch.ones_like(part), DROPOUT)
+    return features
 
 
 def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -52,6 +60,8 @@ class SpatialNeck(nn.Module):
         self.leave = nn.Conv2d(WIDTH, 21 + _LOCAL, 1, bias=False)
 
     def forward(self, features: Float[Tensor, "batch 14 14 channels"]) -> tuple[Float[Tensor, "batch n"], Heatmaps]:
+        if self.training:
+            features = _thinned(features)
         fine = self.enter(features.permute(0, 3, 1, 2)) + self.place
         coarse = self.down(fine)
         coarse = coarse + self.coarse(coarse)
