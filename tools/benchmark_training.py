@@ -78,7 +78,7 @@ def main(samples: int = 32560, batches: int = 30, memory: bool = True, options: 
     Args:
         samples: Each has four images.
         batches: The loader is timed on this many batches of 64.
-        memory: Also train for three steps, which takes about ten minutes on a CPU.
+        memory: Also train for three steps, which takes about twenty minutes on one core.
         options: Flags for train_freihand.py, as in --options="--preset shared-trunk".
     """
     with tempfile.TemporaryDirectory() as folder:
