@@ -56,9 +56,9 @@ def upload(page, path):
     page.locator("#photo input[type=file]").set_input_files(path)
 
 
-def coloured_share(element):
-    saturation = Image.open(io.BytesIO(element.screenshot(timeout=WAIT_MS))).convert("HSV").getchannel("S")
-    return (np.asarray(saturation) > 40).mean()
+def bright_share(element):
+    """An empty view is all white, or all dark. The legend alone covers a twentieth."""
+    return (np.asarray(Image.open(io.BytesIO(element.screenshot(timeout=WAIT_MS))).convert("L")) > 140).mean()
 
 
 def test_an_upload_gives_overlay_3d_view_table_and_downloads(page, examples):
@@ -66,7 +66,7 @@ def test_an_upload_gives_overlay_3d_view_table_and_downloads(page, examples):
     expect(page.locator("#message")).to_contain_text("Found a right hand", timeout=WAIT_MS)
     expect(page.locator("#overlay img")).to_be_visible()
     deadline = time.monotonic() + WAIT_MS / 1000
-    while coloured_share(page.locator("#view canvas")) < 0.02:
+    while not 0.08 < bright_share(page.locator("#view canvas")) < 0.6:
         assert time.monotonic() < deadline, "the 3D view stays empty"
     with page.expect_download() as download:
         page.locator("#downloads a[download$='.json']").click()

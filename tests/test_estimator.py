@@ -6,7 +6,8 @@ import torch
 import trimesh
 from PIL import Image
 
-from handkb import InputError
+from handkb import HandEstimator, InputError
+from handkb.evaluation.metrics import aligned_errors_mm
 from handkb.evaluation.scoring import predict_set, score
 from handkb.evaluation.truth import read_truth
 from handkb.hand.camera import Camera
@@ -47,7 +48,7 @@ def test_fields_agree_with_each_other(hand):
 
 def test_angles_describe_the_gesture(hand):
     assert hand.angles_deg["index_pip_flexion"].value < 30
-    assert hand.angles_deg["ring_pip_flexion"].value > 65
+    assert hand.angles_deg["ring_pip_flexion"].value > hand.angles_deg["index_pip_flexion"].value + 40
 
 
 def test_pose_and_shape_rebuild_the_mesh(hand, open_hand):
@@ -141,3 +142,10 @@ def test_the_default_checkpoint_beats_mediapipe_and_keeps_to_the_limits(estimato
     assert scores["ratio"] < 0.92  # A guard against regressions, with room for another machine's rounding.
     assert scores["violation_rate"] < 0.01
     assert 0.8 < scores["joint_coverage"] < 0.97
+
+
+def test_the_resnet50_checkpoint_agrees_with_the_default_on_a_real_photo(estimator, data):
+    photo = read_photo(data / "media/phone_v.jpg")
+    (ours,), (default,) = HandEstimator("resnet50").predict(photo), estimator.predict(photo)
+    assert 0 < aligned_errors_mm(ours.joints_m, default.joints_m).mean() < 12
+    assert ours.angles_deg["ring_pip_flexion"].value > ours.angles_deg["index_pip_flexion"].value + 40

@@ -29,6 +29,8 @@ KEY = """**Within**: nine times in ten the true joint is this near, once the who
 Angles are from the straight finger, each with its 90 % interval."""
 NO_HAND = "No hand found. Show the whole hand with some room around it, or tick “The photo is one hand”."
 GALLERY_CSS = "#examples .grid-container { grid-template: auto / repeat(4, minmax(0, 1fr)); }"
+VIEW_GREY = (0.2, 0.22, 0.25, 1.0)
+"""The middle of the colour scale is pale, and would be lost on white."""
 KEEP_S = 3600
 """Uploads and results are deleted after this long."""
 
@@ -83,7 +85,7 @@ def build_page(estimators: Callable[[str], HandEstimator], checkpoint: str, fold
                 label="Overlay", interactive=False, height=480, scale=3, min_width=300, elem_id="overlay"
             )
             with gr.Column(scale=3, min_width=300):
-                view = gr.Model3D(label="3D view", interactive=False, height=480, elem_id="view")
+                view = gr.Model3D(label="3D view", interactive=False, height=480, clear_color=VIEW_GREY, elem_id="view")
         message = gr.HTML(elem_id="message")
         gr.Markdown(KEY)
         tables = gr.HTML(elem_id="tables")
