@@ -24,7 +24,9 @@ def pulled_to_two(tmp_path, rows=8, members=5, **changes):
 
 def test_algorithm_1_reaches_the_constrained_optimum(tmp_path, caplog):
     with caplog.at_level(logging.INFO, "handkb"):
-        y, rounds = pulled_to_two(tmp_path, schedule=Schedule(alpha=0.1, beta=1.0, epsilon=4e-4, tau=0.3))
+        y, rounds = pulled_to_two(
+            tmp_path, schedule=Schedule(alpha=0.1, beta=1.0, epsilon=4e-4, tau=0.3, rule="published")
+        )
     assert 2 < len(rounds) < 12
     torch.testing.assert_close(y, torch.ones(5), atol=0.02, rtol=0)
     for result in rounds:  # Each round's minimiser has phi = (1 - alpha) / (1 + beta).
@@ -41,13 +43,49 @@ def test_baselines_reach_their_optimum_at_any_size_of_data_and_ensemble(tmp_path
 
 
 def test_the_multipliers_move_as_published():
-    schedule = Schedule()
+    schedule = Schedule(rule="published")
     assert schedule.update(Multipliers(1, 2), kc=0.5, previous_kc=1.0) == Multipliers(2, 2)
     assert schedule.update(Multipliers(1, 2), kc=0.75, previous_kc=1.0) == Multipliers(2.5, 4)
     assert schedule.update(Multipliers(99, 8), kc=1.0, previous_kc=9.0).alpha == 100
     assert schedule.finished(Multipliers(100, 1), kc=1.0)
     assert schedule.finished(Multipliers(1, 1), kc=0.01)
     assert not schedule.finished(Multipliers(1, 1), kc=0.02)
+
+
+@pytest.mark.parametrize("start", [1e-5, 1e-3, 1.0])
+def test_the_default_rule_reaches_the_constraint_from_any_start_and_the_published_one_does_not(tmp_path, start):
+    y, rounds = pulled_to_two(tmp_path / "default", schedule=Schedule(start, start))
+    assert rounds[-1].kc <= 0.01
+    assert y.tolist() == pytest.approx([1] * 5, abs=0.1)
+    if start == 1e-5:
+        assert pulled_to_two(tmp_path / "published", schedule=Schedule(start, start, rule="published"))[1][-1].kc > 0.9
+
+
+def test_the_proportional_rule_moves_both_ways_within_its_limits():
+    schedule = Schedule(epsilon=0.02, alpha_max=50)
+    for kc, factor in [(0.01, 1), (0.09, 3), (1e6, 10), (0.0064, 0.8), (0, 0.7)]:
+        assert vars(schedule.update(Multipliers(1, 2), kc, 1)) == pytest.approx({"alpha": factor, "beta": 2 * factor})
+    assert schedule.update(Multipliers(25, 2), 1e6, 1) == Multipliers(50, 4)
+
+
+def test_continuous_rounds_are_one_descent(tmp_path):
+    recipe = Recipe("gaussian-prior", batch_size=64, learning_rate=0.02, epochs=30, max_rounds=1)
+    whole = train(Bounded(), table(), recipe, tmp_path / "whole", QUIET).model[-1].weight
+    recipe = replace(recipe, epochs=10, later_epochs=5, max_rounds=5)
+    for continuous in (True, False):
+        parts = train(Bounded(), table(), replace(recipe, continuous=continuous), tmp_path / str(continuous), QUIET)
+        assert torch.allclose(parts.model[-1].weight, whole, atol=1e-4) == continuous
+
+
+def test_the_methods_that_use_stage_1_start_from_its_weights(tmp_path):
+    def weights(method):
+        recipe = replace(RECIPE, method=method, epochs=0.25, max_rounds=1)  # One step, of at most the rate.
+        return train(Bounded(), table(), recipe, tmp_path / method, CPU).model[-1].weight
+
+    (prior,) = train(Bounded(), table(), RECIPE, tmp_path / "full", CPU).prior.mean.values()
+    assert torch.equal(weights("prior-only"), prior)
+    assert 0 < (weights("fixed-penalty-stage1") - prior).abs().max() < 0.021
+    assert (weights("fixed-penalty") - prior).abs().max() > 0.05
 
 
 def stage1_outputs(folder, **weights):

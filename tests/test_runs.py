@@ -56,6 +56,34 @@ def test_a_run_stopped_at_any_step_ends_with_the_same_weights(tmp_path):
         assert resumed.rounds == unbroken.rounds
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"posterior": "sgld", "continuous": True},
+        {"posterior": "variational"},
+        {"posterior": "laplace"},
+        {"method": "banana"},
+        {"method": "prior-only"},
+    ],
+    ids=str,
+)
+def test_every_posterior_and_prior_resumes_exactly(tmp_path, changes):
+    def finish(folder):
+        trained = train(task, table(), replace(RECIPE, **changes), tmp_path / folder, CPU, unlabelled=table(48))
+        return trained.model.state_dict() | trained.posterior.state_dict(), trained.rounds
+
+    task = Interrupted()
+    weights, rounds = finish("unbroken")
+    for stop in range(2, -task.steps_left, 7):
+        task.steps_left = stop
+        with pytest.raises(Stop):
+            finish(str(stop))
+        for _ in range(2):  # The second time, the run is finished already.
+            resumed, resumed_rounds = finish(str(stop))
+            torch.testing.assert_close(resumed, weights, atol=0, rtol=0)
+            assert resumed_rounds == rounds
+
+
 def test_a_killed_process_resumes_to_the_same_weights(tmp_path):
     for steps in (12, 30):
         assert script(tmp_path / "killed", steps, TOY_DROPOUT="0.2").returncode == -signal.SIGKILL
@@ -75,13 +103,21 @@ def test_two_processes_agree_on_alpha_beta_and_weights(tmp_path):
     assert len({entry["alpha"] for entry in result(tmp_path)["rounds"]}) == 3
 
 
+@pytest.mark.parametrize(("method", "posterior"), [("full", "sgld"), ("banana", "variational")])
+def test_two_processes_keep_the_same_weights_when_they_draw_noise(tmp_path, method, posterior):
+    done = script(tmp_path, launcher=TWO_PROCESSES, TOY_METHOD=method, TOY_POSTERIOR=posterior)
+    assert done.returncode == 0, done.stderr
+    assert result(tmp_path, 0) == result(tmp_path, 1)
+
+
 def test_two_processes_match_one(tmp_path):
     """Without Stage 1, whose batch statistics are each process's own."""
     done = script(tmp_path / "two", launcher=TWO_PROCESSES, TOY_METHOD="likelihood-only")
     assert done.returncode == 0, done.stderr
     alone = train(Bounded(), table(), replace(RECIPE, method="likelihood-only"), tmp_path / "one", CPU)
     assert result(tmp_path / "two")["weights"] == pytest.approx(alone.model[-1].weight.flatten().tolist(), abs=1e-4)
-    assert result(tmp_path / "two")["rounds"][-1] == pytest.approx(vars(alone.rounds[-1]), rel=1e-4)
+    for name in ("alpha", "beta", "kc"):
+        assert result(tmp_path / "two")["rounds"][-1][name] == pytest.approx(getattr(alone.rounds[-1], name), rel=1e-4)
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_state(tmp_path):

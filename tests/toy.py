@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ RECIPE = Recipe(
     later_epochs=3,
     max_rounds=3,
     stage1=Stage1(epochs=4),
-    schedule=Schedule(alpha=0.1, beta=0.5, epsilon=0),
+    schedule=Schedule(alpha=0.1, beta=0.5, epsilon=0, rule="published"),
 )
 
 
@@ -97,6 +97,7 @@ if __name__ == "__main__":
     task = Dying(dropout=float(os.environ.get("TOY_DROPOUT", 0)))
     task.steps_left = int(sys.argv[2]) if len(sys.argv) > 2 else -1
     recipe = Recipe(**vars(RECIPE) | {"method": os.environ.get("TOY_METHOD", "full")})
+    recipe = replace(recipe, posterior=os.environ.get("TOY_POSTERIOR", "ensemble"))
     trained = train(task, table(), recipe, folder, CPU)
     result = {"rounds": [vars(r) for r in trained.rounds], "weights": trained.model[-1].weight.flatten().tolist()}
     (folder / f"result-{os.environ.get('RANK', 0)}.json").write_text(json.dumps(result))

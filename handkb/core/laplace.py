@@ -6,11 +6,12 @@ the examples of a batch or the layer is applied several times.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
 from jaxtyping import Float
-from torch import Tensor
+from torch import Tensor, nn
 
 from handkb.core.stage1 import Structure
 
@@ -33,6 +34,24 @@ class Curvature:
     def quadratic(self, weights: Matrices) -> Float[Tensor, " members"]:
         """w^T H w."""
         return (self.eigenvalues * self.rotate(weights).square()).sum((1, 2))
+
+    def diagonal(self) -> Matrices:
+        if self.input_basis is None or self.output_basis is None:
+            return self.eigenvalues
+        return self.input_basis.square() @ self.eigenvalues @ self.output_basis.square().mT
+
+
+@contextmanager
+def only_trainable(model: nn.Module, weight: Tensor) -> Iterator[None]:
+    """Keep the layers below `weight` out of the graph."""
+    others = [other for other in model.parameters() if other.requires_grad and other is not weight]
+    try:
+        for other in others:
+            other.requires_grad_(False)
+        yield
+    finally:
+        for other in others:
+            other.requires_grad_(True)
 
 
 def fit_curvature(

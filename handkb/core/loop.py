@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate import Accelerator, PartialState
+from accelerate import Accelerator, DistributedDataParallelKwargs, PartialState
 from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
@@ -17,15 +17,12 @@ from handkb.core.errors import TrainingError
 from handkb.core.progress import progress
 from handkb.core.recipe import Machine, Recipe
 from handkb.core.run import Position, Run
-from handkb.core.task import Batch, Data, Tensors
+from handkb.core.task import Batch, Data, Objective, Tensors
 from handkb.core.tensor_file import restore
-
-Objective = Callable[[Batch], Tensors]
-"""Named scalar terms, whose sum is minimised."""
 
 REPORT_EVERY = 50
 _PROBE = 2**31
-"""Seeds the batches that are measured, apart from any phase's."""
+"""Seeds the batches that are measured, apart from any phase's, and the noise that all processes share."""
 
 
 def start_processes(machine: Machine) -> torch.device:
@@ -38,9 +35,9 @@ def start_processes(machine: Machine) -> torch.device:
 class _Wrapper(nn.Module):
     """Makes a whole objective one forward pass, which is what gradient averaging and autocast hook into."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, extras: nn.Module) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.extras = model, extras
 
     def forward(self, objective: Objective, batch: Batch) -> Tensors:
         return objective(batch)
@@ -48,35 +45,69 @@ class _Wrapper(nn.Module):
 
 class Loop:
     def __init__(
-        self, model: nn.Module, data: Data, recipe: Recipe, machine: Machine, folder: Path, config: dict[str, Any]
+        self,
+        model: nn.Module,
+        data: Data,
+        recipe: Recipe,
+        machine: Machine,
+        folder: Path,
+        config: dict[str, Any],
+        extras: nn.Module | None = None,
     ) -> None:
+        """`extras` is trained and saved with the model. A phase need not use it."""
+        extras = nn.Module() if extras is None else extras
         self.device = start_processes(machine)
         cpu = self.device.type == "cpu"
-        self.accelerator = accelerator = Accelerator(cpu=cpu, mixed_precision=machine.mixed_precision)
-        self.model, self.recipe, self.machine = model.to(self.device), recipe, machine
+        unused = DistributedDataParallelKwargs(find_unused_parameters=bool(list(extras.parameters())))
+        accelerator = Accelerator(cpu=cpu, mixed_precision=machine.mixed_precision, kwargs_handlers=[unused])
+        self.accelerator, self._trained = accelerator, _Wrapper(model, extras).to(self.device)
+        self.model, self.recipe, self.machine = model, recipe, machine
         self.batches = Batches(
             data, recipe.batch_size, machine.workers, not cpu, accelerator.process_index, accelerator.num_processes
         )
         accelerator.wait_for_everyone()
         self.run = Run(folder, config, writes=accelerator.is_main_process)
-        adam = torch.optim.Adam(model.parameters(), recipe.learning_rate, fused=True)
+        adam = torch.optim.Adam(self._trained.parameters(), recipe.learning_rate, fused=True)
         self.position = self._resume(adam)
-        self._wrapper, self._optimizer = accelerator.prepare(_Wrapper(model), adam)
+        self._wrapper, scaled_adam = accelerator.prepare(self._trained, adam)
+        # Accelerate's wrapper searches the disk for a package at every step, so it is kept for loss scaling alone.
+        self._optimizer = adam if accelerator.scaler is None else scaled_adam
 
-    def minimise(self, phase: int, title: str, objective: Objective, epochs: float, rate: float) -> None:
-        """Run one phase, or the rest of it. The weights go on from the phase before, and Adam starts afresh."""
+    def minimise(
+        self,
+        phase: int,
+        title: str,
+        objective: Objective,
+        epochs: float,
+        rate: float,
+        within: tuple[int, int] | None = None,
+        after_step: Callable[[torch.optim.Optimizer], None] | None = None,
+        data: Data | None = None,
+    ) -> None:
+        """Run one phase, or the rest of it. The weights go on from the phase before, and Adam starts afresh.
+
+        A phase may be `within` a longer descent, given as the steps before it and the steps in all. Then Adam
+        and the annealing go on too. `data` stands in for the loop's own.
+        """
+        batches = self._batches_of(data)
+        steps = batches.steps(epochs)
+        before, length = within or (0, steps)
         if self.position.phase != phase:
             self.position = replace(self.position, phase=phase, step=0)
-            self._optimizer.state.clear()
-        position, steps = self.position, self.batches.steps(epochs)
+            if not before:
+                self._optimizer.state.clear()
+        position = self.position
         seed = derive_seed(self.recipe.seed, phase)
         recent: list[Tensors] = []
         self.model.train()
         with progress(title, steps, position.step, show=self.run.writes) as advance:
-            for batch in self.batches.load(seed, position.step, steps):
+            for batch in batches.load(seed, position.step, steps):
                 self._seed(seed, position.step, self.accelerator.process_index)
-                share = _annealing(position.step, steps) if self.recipe.anneal else 1.0
+                share = _annealing(before + position.step, length) if self.recipe.anneal else 1.0
                 recent.append(self.step(objective, batch, rate * share))
+                if after_step is not None:
+                    self._seed(seed, position.step, _PROBE)
+                    after_step(self._optimizer)
                 position.step += 1
                 position.total_steps += 1
                 due = position.step % self.machine.save_every == 0 and position.step < steps
@@ -94,17 +125,17 @@ class Loop:
         terms = self._wrapper(objective, send_to_device(batch, self.device, non_blocking=True))
         self.accelerator.backward(sum(terms.values()))
         if self.recipe.max_gradient_norm is not None:
-            self.accelerator.clip_grad_norm_(self.model.parameters(), self.recipe.max_gradient_norm)
+            self.accelerator.clip_grad_norm_(self._trained.parameters(), self.recipe.max_gradient_norm)
         self._optimizer.step()
         self._optimizer.zero_grad()
         return {name: term.detach() for name, term in terms.items()}
 
-    def probe(self, count: int, shared: bool) -> Iterator[Batch]:
+    def probe(self, count: int, shared: bool, data: Data | None = None) -> Iterator[Batch]:
         """At most `count` batches, always the same, with the model in evaluation mode.
 
         With `shared`, each process gets its part of every batch. Without, the caller gets all of it.
         """
-        batches = self.batches if shared else replace(self.batches, process=0, processes=1)
+        batches = self._batches_of(data) if shared else replace(self._batches_of(data), process=0, processes=1)
         self.model.eval()
         self._seed(self.recipe.seed, _PROBE)
         for batch in batches.load(derive_seed(self.recipe.seed, _PROBE), 0, min(count, batches.steps(1))):
@@ -115,7 +146,7 @@ class Loop:
         return float(self.accelerator.reduce(value.double().mean(), "mean"))
 
     def save(self) -> None:
-        tensors = {f"model.{name}": value for name, value in self.model.state_dict().items()}
+        tensors = dict(self._trained.state_dict())
         for index, moments in self._optimizer.state_dict()["state"].items():
             tensors |= {f"adam.{index}.{name}": value for name, value in moments.items()}
         self.require_finite(
@@ -130,9 +161,12 @@ class Loop:
             kept = f"the last good state is in {self.run.state_path}"
             raise TrainingError(f"{self.run.folder}: {what} is not finite at step {self.position.total_steps}; {kept}")
 
+    def _batches_of(self, data: Data | None) -> Batches:
+        return self.batches if data is None else replace(self.batches, data=data)
+
     def _resume(self, adam: torch.optim.Adam) -> Position:
         if (saved := self.run.load()) is None:
-            self.run.save({f"model.{name}": value for name, value in self.model.state_dict().items()}, Position())
+            self.run.save(self._trained.state_dict(), Position())
             return Position()
         tensors, position = saved
         weights: Tensors = {}
@@ -142,8 +176,8 @@ class Loop:
                 case ["adam", index, moment]:
                     moments.setdefault(int(index), {})[moment] = value
                 case _:
-                    weights[name.removeprefix("model.")] = value
-        restore(self.model, weights, self.run.state_path)
+                    weights[name] = value
+        restore(self._trained, weights, self.run.state_path)
         adam.load_state_dict(adam.state_dict() | {"state": moments})
         if self.accelerator.scaler is not None and position.scaler:
             self.accelerator.scaler.load_state_dict(position.scaler)

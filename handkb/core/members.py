@@ -1,12 +1,16 @@
-"""Layers that hold all members of an ensemble at once, so that one matrix product serves them all."""
+"""Layers that hold all members of an ensemble at once. The member is the first axis of every weight."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
+from torch.func import functional_call, stack_module_state
 
 
 class MemberLinear(nn.Module):
-    """One independent linear layer for each member. The bias is the last row of `weight`."""
+    """One independent linear layer for each member, all in one matrix product. The bias is the last row of `weight`."""
 
     def __init__(self, members: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
         super().__init__()
@@ -17,3 +21,50 @@ class MemberLinear(nn.Module):
     def forward(self, x: Float[Tensor, "#members batch inputs"]) -> Float[Tensor, "members batch outputs"]:
         matrix, bias = self.weight.split([self.weight.shape[1] - 1, 1], 1)
         return torch.baddbmm(bias, x.expand(len(matrix), -1, -1), matrix)
+
+
+class Stacked(nn.Module):
+    """Independent copies of an ordinary module. They run in turn, which suits convolutions best."""
+
+    def __init__(self, members: int, build: Callable[[], nn.Module]) -> None:
+        super().__init__()
+        copies = [build() for _ in range(members)]
+        weights, buffers = stack_module_state(copies)
+        self.members, self.module = members, copies[0]
+        for name, stacked in (
+            {name: nn.Parameter(w, w.requires_grad) for name, w in weights.items()} | buffers
+        ).items():
+            owner, _, leaf = name.rpartition(".")
+            setattr(self.module.get_submodule(owner), leaf, stacked)
+
+    def forward(self, x: Float[Tensor, "#members batch ..."]) -> Float[Tensor, "members batch ..."]:
+        slices = {name: weight.unbind() for name, weight in self.module.named_parameters()}
+        slices |= {name: tuple(buffer[i] for i in range(self.members)) for name, buffer in self.module.named_buffers()}
+        outputs = [
+            functional_call(self.module, {name: parts[member] for name, parts in slices.items()}, (x[member % len(x)],))
+            for member in range(self.members)
+        ]
+        return torch.stack(outputs)
+
+
+class Outputs(NamedTuple):
+    outputs: Float[Tensor, "members batch outputs"]
+    embedding: Float[Tensor, "members batch features"]
+
+
+class Network(nn.Module):
+    """A body that gives each member's features, and the last layer on top of them."""
+
+    def __init__(self, body: nn.Module, last: MemberLinear) -> None:
+        super().__init__()
+        self.body, self.last = body, last
+
+    def forward(self, x: Float[Tensor, "batch ..."]) -> Outputs:
+        embedding = self.body(x[None])
+        return Outputs(self.last(embedding), embedding)
+
+
+def perceptron(members: int, *widths: int) -> Network:
+    """Fully connected layers with ReLU between them. `widths` runs from the inputs to the outputs."""
+    *hidden, last = (MemberLinear(members, *pair) for pair in zip(widths, widths[1:], strict=False))
+    return Network(nn.Sequential(*(part for layer in hidden for part in (layer, nn.ReLU()))), last)

@@ -1,15 +1,16 @@
-"""Gaussian priors over a model's weights.
+"""Priors over a model's weights.
 
 `energy` is the negative log-density divided by the number of examples N and summed over members. So
 `weight_decay` means a precision of 2 * N * weight_decay, and a curvature H means a precision of N * H.
 """
 
+import math
 from dataclasses import dataclass, fields
 from typing import Protocol
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import mse_loss
+from torch.nn.functional import mse_loss, softplus
 
 from handkb.core.laplace import Curvature
 from handkb.core.task import Tensors
@@ -26,7 +27,34 @@ class IsotropicPrior:
     weight_decay: float
 
     def energy(self, model: nn.Module) -> Tensor:
-        return self.weight_decay * torch.stack([weight.square().sum() for weight in model.parameters()]).sum()
+        # mse_loss makes fewer passes over the weights than a square and a sum do.
+        squares = [mse_loss(w, w.new_zeros(()).expand_as(w), reduction="sum") for w in model.parameters()]
+        return self.weight_decay * torch.stack(squares).sum()
+
+
+@dataclass(frozen=True)
+class LaplacianPrior:
+    """Density exp(-|w| / b), with the variance 2 b^2 of the isotropic prior of the same `weight_decay`."""
+
+    weight_decay: float
+    examples: int
+
+    def energy(self, model: nn.Module) -> Tensor:
+        b = 1 / math.sqrt(4 * self.examples * self.weight_decay)
+        return torch.stack([weight.abs().sum() for weight in model.parameters()]).sum() / (b * self.examples)
+
+
+@dataclass(frozen=True)
+class LogisticPrior:
+    """Density sigmoid(w / s) sigmoid(-w / s), whose variance (pi s)^2 / 3 is matched in the same way."""
+
+    weight_decay: float
+    examples: int
+
+    def energy(self, model: nn.Module) -> Tensor:
+        s = math.sqrt(3 / (2 * self.examples * self.weight_decay)) / math.pi
+        terms = [(2 * softplus(weight / s) - weight / s).sum() for weight in model.parameters()]
+        return torch.stack(terms).sum() / self.examples
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,10 @@ class Round:
     alpha: float
     beta: float
     kc: float
+    parts: dict[str, float] = field(default_factory=dict)
+    """The KC of each named constraint."""
+    scores: dict[str, float] = field(default_factory=dict)
+    """What the caller measured after the round, if anything."""
 
 
 @dataclass

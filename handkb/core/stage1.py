@@ -10,6 +10,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from handkb.core.constraints import total
 from handkb.core.task import M, P, Task, Tensors
 
 Structure = Literal["diagonal", "kronecker"]
@@ -56,7 +57,7 @@ def residuals(task: Task[M, P], model: M, inputs: Tensors, settings: Stage1) -> 
     """A member's squared residuals sum to Eq. 38 on this batch, less the weight decay."""
     prediction = task.predict(model, inputs)
     terms = [
-        (1.0, task.violation(model, inputs, prediction)),
+        (1.0, total(task.violation(model, inputs, prediction))),
         (settings.align_weight, alignment_residuals(prediction.embedding, prediction.outputs)),
     ]
     if (ranges := task.output_range(model)) is not None:

@@ -1,11 +1,12 @@
 """What a task gives the method: a model, a likelihood, and knowledge about its outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from handkb.core.constraints import Violation
 from handkb.core.members import MemberLinear
 
 Tensors = dict[str, Tensor]
@@ -16,6 +17,10 @@ class Batch(NamedTuple):
 
     inputs: Tensors
     labels: Tensors
+
+
+Objective = Callable[[Batch], Tensors]
+"""Named scalar terms, whose sum is minimised."""
 
 
 class Data(Protocol):
@@ -52,8 +57,8 @@ class Task(Protocol[M, P]):
 
     def predict(self, model: M, inputs: Tensors) -> P: ...
 
-    def violation(self, model: M, inputs: Tensors, prediction: P) -> Float[Tensor, "members batch"]:
-        """phi: zero where the knowledge holds, positive elsewhere."""
+    def violation(self, model: M, inputs: Tensors, prediction: P) -> Violation:
+        """phi for each member and example: zero where the knowledge holds. Several may be given by name."""
 
     def nll(self, model: M, prediction: P, labels: Tensors) -> Float[Tensor, "members batch"]:
         """The negative log-likelihood of each example."""

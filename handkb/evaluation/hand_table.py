@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, product
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from handkb.tasks.hand_presets import Experiment
 from handkb.tasks.hand_training import train_hands
 
 Row = dict[str, Any]
-METHODS: tuple[Method, ...] = get_args(Method)
+METHODS: tuple[Method, ...] = ("gaussian-prior", "fixed-penalty", "likelihood-only", "full")
 
 
 @dataclass

@@ -35,11 +35,13 @@ _FROZEN = Recipe(
     later_rate=0.15,
     max_rounds=12,
     stage1=Stage1(epochs=0.5, laplace_batches=40),
-    schedule=Schedule(alpha=40.0, beta=200.0, epsilon=1e-5),
+    schedule=Schedule(alpha=40.0, beta=200.0, epsilon=1e-5, rule="published"),
 )
 _PAPER = Experiment(
     Architecture("resnet50", "separate", framing="whole", hidden=1024, label_offsets=False),
-    Recipe(learning_rate=1e-5, anneal=False, epochs=30, later_epochs=10, schedule=Schedule(epsilon=0.3)),
+    Recipe(
+        learning_rate=1e-5, anneal=False, epochs=30, later_epochs=10, schedule=Schedule(epsilon=0.3, rule="published")
+    ),
 )
 
 PRESETS = {

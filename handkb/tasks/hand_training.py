@@ -55,6 +55,7 @@ def train_hands(
     if not (out / MANIFEST).exists():  # A finished run keeps its checkpoint, and any calibration added to it.
         record = description | {"rounds": [asdict(result) for result in trained.rounds]}
         record = {name: value for name, value in record.items() if name not in ("architecture", "hand")}
+        trained.model.load_state_dict(trained.posterior.draw(), strict=False)  # A checkpoint is one draw a member.
         frozen = imagenet if architecture.trunk == "frozen" else None
         save_checkpoint(out, Checkpoint(trained.model, training=record, imagenet=frozen))
     return out
