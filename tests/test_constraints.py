@@ -5,6 +5,7 @@ import torch
 from toy import CPU, RECIPE, Bounded, table
 
 from handkb.core import constraints as c
+from handkb.core.errors import InputError
 from handkb.core.method import train
 
 VALUES = torch.tensor([-2.0, 0.0, 0.5, 3.0])
@@ -35,6 +36,12 @@ def test_distance_has_a_finite_gradient_where_the_rule_holds():
 def test_logic_gives_the_chance_that_a_statement_about_independent_events_fails(relaxed, exact, p, q):
     fails = sum((p if a else 1 - p) * (q if b else 1 - q) for a, b in product((0, 1), repeat=2) if not exact(a, b))
     assert c.holds(relaxed(torch.tensor(p), torch.tensor(q))) == pytest.approx(fails, abs=1e-6)
+
+
+def test_a_violation_of_the_wrong_shape_is_refused():
+    for wrong in (torch.zeros(5, 8, 1), {"a": torch.zeros(5, 8), "b": torch.zeros(1, 8)}, {}):
+        with pytest.raises(InputError, match="members x examples"):
+            c.total(wrong)
 
 
 class Named(Bounded):

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import tyro
 
+from handkb.cli import train_task
 from handkb.cli.presets import chosen_preset
 from handkb.core.recipe import Machine
 from handkb.data.examples import from_label_files
@@ -14,7 +15,9 @@ from handkb.tasks.hand_presets import Experiment
 from handkb.tasks.hand_training import train_hands
 
 
-def main(arguments: Sequence[str]) -> None:
+def main(arguments: Sequence[str]) -> int | None:
+    if arguments and not arguments[0].startswith("-"):
+        return train_task.main(arguments[0], arguments[1:])
     defaults = chosen_preset(arguments, "default", "handkb train")
 
     def train(
@@ -28,6 +31,8 @@ def main(arguments: Sequence[str]) -> None:
     ) -> None:
         """Train a checkpoint from 2D labels, by both stages. The same command resumes a run.
 
+        For other tasks: `handkb train TASK --help`, with decoy-mnist, rotated-mnist, gray-cifar10 or module:object.
+
         Args:
             labels: Files from `handkb label`. One that is named twice counts twice.
             out: The run's folder.
@@ -39,3 +44,4 @@ def main(arguments: Sequence[str]) -> None:
             print(f"checkpoint: {checkpoint}")
 
     tyro.cli(train, prog="handkb train", args=arguments)
+    return None

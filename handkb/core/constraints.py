@@ -4,9 +4,12 @@ Logic (I.2) is on degrees of truth between 0 and 1, such as class probabilities,
 """
 
 from collections.abc import Mapping
+from functools import reduce
 
 import torch
 from torch import Tensor
+
+from handkb.core.errors import InputError
 
 Violation = Tensor | Mapping[str, Tensor]
 """phi, or several named ones."""
@@ -14,7 +17,11 @@ Violation = Tensor | Mapping[str, Tensor]
 
 def total(violation: Violation) -> Tensor:
     """Several constraints are summed into one phi."""
-    return violation if isinstance(violation, Tensor) else torch.stack(list(violation.values())).sum(0)
+    named = {"phi": violation} if isinstance(violation, Tensor) else violation
+    shapes = {name: tuple(phi.shape) for name, phi in named.items()}
+    if len(set(shapes.values())) != 1 or any(len(shape) != 2 for shape in shapes.values()):
+        raise InputError(f"a task's violation must have the shape members x examples, not {shapes}")
+    return reduce(torch.add, named.values())
 
 
 def equal(value: Tensor, target: Tensor | float) -> Tensor:
