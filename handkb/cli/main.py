@@ -11,7 +11,8 @@ COMMANDS = {
     "predict": "find the hands in photos, and write meshes, overlays and figures",
     "demo": "serve the demo page",
     "label": "make 2D labels for photos, with a model",
-    "train": "train a checkpoint from 2D labels",
+    "train": "train a hand checkpoint from 2D labels, or another task by its name",
+    "reproduce": "measure one of the paper's tables on MNIST or CIFAR",
     "evaluate": "measure a checkpoint on photos with 3D truth",
     "calibrate": "fit a checkpoint's error bars to photos with 3D truth",
 }

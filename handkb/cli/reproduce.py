@@ -1,0 +1,59 @@
+"""handkb reproduce"""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import tyro
+
+from handkb.cli.reporting import WRONG_CALL, report
+from handkb.core.recipe import Machine
+from handkb.evaluation.reproduction.paper import tables
+from handkb.evaluation.reproduction.report import markdown, write_report
+from handkb.evaluation.reproduction.running import measure_table
+
+
+def reproduce(
+    names: Annotated[tuple[str, ...], tyro.conf.Positional, tyro.conf.arg(metavar="TABLE...")],
+    data: Path | None = None,
+    out: Path = Path("runs/reproduce"),
+    seeds: tuple[int, ...] = (),
+    preset: Literal["default", "paper"] = "default",
+    budget: float = 1.0,
+    machine: Annotated[Machine, tyro.conf.arg(name="")] = Machine(),
+) -> int:
+    """Measure the paper's tables, and write each as JSON, Markdown and a plot.
+
+    The same command resumes. Started twice, it shares the runs between the two.
+
+    Args:
+        names: decoy, rotated, 9, 10, 11, 12, 13, share, sweep, posteriors, pac-bayes, or all.
+        data: A folder with MNIST, CIFAR-10 and any unfamiliar sets. Without it, they are downloaded.
+        out: The folder for the tables and their runs.
+        seeds: One run for each. The usual ones are 0 1 2, and 0 alone for the small CIFAR network.
+        preset: For Tables 9 and 10. paper is ResNet-18 for 100 epochs, which needs a GPU.
+        budget: Train for this many times the usual epochs.
+    """
+    known = tables(preset)
+    chosen = [name.lower().removeprefix("table").lstrip("-_").removesuffix("-mnist") for name in names]
+    problem = None
+    if unknown := [name for name in chosen or [""] if name not in (*known, "all")]:
+        problem = f"no table {unknown[0]!r}; choose {', '.join(known)} or all"
+    elif not budget > 0:
+        problem = f"budget must be positive, not {budget}"
+    elif int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        problem = "reproduce trains each run in one process; to use several devices, start it once for each"
+    if problem:
+        report(problem)
+        return WRONG_CALL
+    for name in known if "all" in chosen else chosen:
+        table, stem = known[name], out / (f"table-{name}" if name.isdigit() else name)
+        measured = measure_table(table, sorted(set(seeds or table.seeds)), out / "runs", data, machine, budget)
+        write_report(table, measured, stem, budget)
+        print(markdown(table, measured, budget), f"written: {stem}.md, .json and .png", sep="\n", flush=True)
+    return 0
+
+
+def main(arguments: Sequence[str]) -> int:
+    return tyro.cli(reproduce, prog="handkb reproduce", args=arguments)

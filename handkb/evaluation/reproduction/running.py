@@ -1,0 +1,56 @@
+"""Training a table's runs. A run's folder is named for its settings, so tables share runs, and resume them."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from handkb.core.recipe import Machine
+from handkb.evaluation.reproduction.paper import lengthened
+from handkb.evaluation.reproduction.table import Measured, Row, Table
+from handkb.tasks.plugin import Plugin
+from handkb.tasks.plugin_training import settings_of, train_plugin
+
+logger = logging.getLogger(__name__)
+
+
+def run_name(plugin: Plugin) -> str:
+    settings = json.loads(json.dumps(settings_of(plugin), default=str), parse_int=float)  # 1 and 1.0 are one setting.
+    digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]
+    return f"{type(plugin).__name__}-{plugin.recipe.method}-{plugin.recipe.seed}-{digest}"
+
+
+def measure_table(
+    table: Table, seeds: Sequence[int], runs: Path, data: Path | None, machine: Machine, budget: float = 1.0
+) -> list[Measured]:
+    """Several processes may call this on the same folder: each takes the runs that no other holds."""
+
+    def seeded(row: Row, seed: int) -> Plugin:
+        return lengthened(replace(row.plugin, recipe=replace(row.plugin.recipe, seed=seed)), budget)
+
+    plugins = {run_name(plugin): plugin for seed in seeds for row in table.rows if (plugin := seeded(row, seed))}
+    results: dict[str, dict[str, Any]] = {}
+    runs.mkdir(parents=True, exist_ok=True)
+    for patience in (0, -1):
+        for name in [name for name in plugins if name not in results]:
+            try:
+                with FileLock(runs / f".{name}.lock", timeout=patience):
+                    logger.info("%s, run %d of %d: %s", table.title, len(results) + 1, len(plugins), name)
+                    outcome = train_plugin(plugins[name], runs / name, data, machine)
+            except Timeout:
+                continue
+            results[name] = {"run": name, "scores": outcome.scores, "rounds": [asdict(r) for r in outcome.rounds]}
+    return [Measured(row, [_shown(row, results[run_name(seeded(row, s))]) for s in seeds]) for row in table.rows]
+
+
+def _shown(row: Row, result: dict[str, Any]) -> dict[str, Any]:
+    if not result["rounds"]:
+        return result
+    last = result["rounds"][row.round - 1 if row.round else -1]
+    scores = last["scores"] if row.round else result["scores"]
+    return result | {"scores": scores | {"last_alpha": last["alpha"], "last_beta": last["beta"]}}
