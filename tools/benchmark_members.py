@@ -14,7 +14,7 @@ from handkb.core.method import train
 from handkb.core.recipe import Machine
 from handkb.evaluation.reproduction.paper import lengthened
 from handkb.tasks.decoy_mnist import DecoyMnist
-from handkb.tasks.plugin import Splits
+from handkb.tasks.plugin import Plugin, Splits
 from handkb.tasks.plugin_scoring import sample
 
 MEMBERS = 5
@@ -24,7 +24,7 @@ def ensemble(splits: Splits, at_once: int, seed: int, budget: float, machine: Ma
     """The seconds of training, and the accuracy in percent and the KC of all five members as one ensemble."""
     seconds, samples = 0.0, []
     for part in range(MEMBERS // at_once):
-        plugin = lengthened(DecoyMnist(members=at_once), budget)
+        plugin: Plugin = lengthened(DecoyMnist(members=at_once), budget)
         # KC is measured as often as in a whole run, so on a share of the examples too.
         kc_examples = max(64, round(budget * plugin.recipe.kc_examples))
         recipe = replace(plugin.recipe, seed=seed * MEMBERS + part, kc_examples=kc_examples)
