@@ -102,6 +102,8 @@ class Crop:
         blocks = np.maximum((np.minimum(self.centre_px + reach, extent) - low) // factor, 1).astype(int)
         high = low + blocks * factor
         part = image[low[1] : high[1], low[0] : high[0]]
+        if factor > 4:  # Sixteen pixels of a block are enough, and spare reading all of a large photo.
+            part = cv2.resize(part, (2 * blocks).tolist(), interpolation=cv2.INTER_LINEAR)
         return cv2.resize(part, blocks.tolist(), interpolation=cv2.INTER_AREA), low
 
 

@@ -58,7 +58,8 @@ def draw_mesh(
     resampling = cv2.INTER_AREA if size[0] >= (high - low)[0] else cv2.INTER_LINEAR
     layer = opacity * cv2.resize(layer, (high - low).tolist(), interpolation=resampling)
     window = result[low[1] : high[1], low[0] : high[0]]
-    window[:] = (window * (1 - layer[..., 3:]) + layer[..., :3]).round().clip(0, 255)
+    kept = cv2.multiply(window, cv2.cvtColor(1 - layer[..., 3], cv2.COLOR_GRAY2RGB), dtype=cv2.CV_32F)
+    window[:] = cv2.add(kept, cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB), dtype=cv2.CV_8U)
     return result
 
 
@@ -76,24 +77,35 @@ def rasterise(
     # Each barycentric weight is a plane over the picture: (x, y, 1) . planes / area.
     planes = np.cross(np.roll(homogeneous, -1, 1), np.roll(homogeneous, -2, 1))
     areas = planes[..., 2].sum(1)
-    low = np.ceil(corners.min(1)).clip(0, size).astype(int)
-    spans = (np.floor(corners.max(1)).clip(-1, size - 1).astype(int) - low + 1).clip(0)
-    counts = spans.prod(1) * ((areas < -1e-9) & (depths_m[faces] > _NEAR_M).all(1))
+    drawn = (areas < -1e-9) & (depths_m[faces] > _NEAR_M).all(1)
+    faces, corners, planes = faces[drawn], corners[drawn], planes[drawn] / areas[drawn, None, None]
 
-    face = np.repeat(np.arange(len(faces)), counts)
-    y, x = np.divmod(np.arange(len(face)) - np.repeat(counts.cumsum() - counts, counts), spans[face, 0])
-    x, y = x + low[face, 0], y + low[face, 1]
-    weights = (planes[face, :, 0] * x[:, None] + planes[face, :, 1] * y[:, None] + planes[face, :, 2]) / areas[
-        face, None
-    ]
-    inside = (weights >= -1e-9).all(1)
-    face, pixel = face[inside], (y * width + x)[inside]
-    weights = weights[inside] / depths_m[faces[face]]
-    nearness = weights.sum(1)
+    # A span is one row of one triangle: where all three weights are positive.
+    top, bottom = np.ceil(corners[..., 1].min(1)).clip(0), np.floor(corners[..., 1].max(1)).clip(max=height - 1)
+    face, y = _runs(top, bottom)
+    slopes, starts = planes[face, :, 0], planes[face, :, 1] * y[:, None] + planes[face, :, 2]
+    crossings = -(starts + 1e-9) / np.where(slopes == 0, 1, slopes)
+    left = np.ceil(np.where(slopes > 0, crossings, 0).max(1)).clip(0, width)
+    right = np.floor(np.where(slopes < 0, crossings, width).min(1)).clip(-1, width - 1)
+    span, x = _runs(left, right)
 
+    # Values over depth, and one over depth, are linear along a span.
+    over_depth = (np.column_stack([values, np.ones(len(values))]) / depths_m.clip(_NEAR_M)[:, None])[faces[face]]
+    first, step = (np.einsum("nk,nkc->cn", w, over_depth) for w in (starts + slopes * left[:, None], slopes))
+    along, pixel = x - left[span], y[span] * width + x
+    nearness = first[-1][span] + step[-1][span] * along
     nearest = np.zeros(width * height)
     np.maximum.at(nearest, pixel, nearness)
-    seen = nearness == nearest[pixel]
+    seen = np.flatnonzero(nearness == nearest[pixel])
+    span, along, pixel, nearness = span[seen], along[seen], pixel[seen], nearness[seen]
     picture = np.zeros((width * height, values.shape[1]), np.float32)
-    picture[pixel[seen]] = np.einsum("nk,nkc->nc", weights[seen] / nearness[seen, None], values[faces[face[seen]]])
+    for channel in range(values.shape[1]):
+        picture[pixel, channel] = (first[channel][span] + step[channel][span] * along) / nearness
     return picture.reshape(height, width, -1)
+
+
+def _runs(first: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every whole number from each `first` to its `last`: which pair it is of, and the number."""
+    counts = (last - first + 1).clip(0).astype(int)
+    pair = np.repeat(np.arange(len(counts)), counts)
+    return pair, np.arange(len(pair)) + np.repeat(first.astype(int) - (counts.cumsum() - counts), counts)
