@@ -63,7 +63,7 @@ def own_cache(tmp_path, monkeypatch):
     """A cache for features that starts empty, but holds the pretrained files."""
     from handkb.network import pretrained
 
-    files = [pretrained.mediapipe_file(pretrained.PALM), pretrained.mediapipe_file(pretrained.LANDMARK)]
+    files = [pretrained.mediapipe_file(file) for file in pretrained.MEDIAPIPE_FILES]
     home = tmp_path / "home"
     home.mkdir()
     for file in [*files, pretrained.resnet50_file()]:

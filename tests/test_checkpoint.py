@@ -5,7 +5,8 @@ import pytest
 from conftest import ROOT
 
 from handkb import CheckpointError
-from handkb.network.checkpoint import find_checkpoint, load_checkpoint, shipped
+from handkb.network.checkpoint import load_checkpoint
+from handkb.network.manifest import find_checkpoint, shipped
 
 
 @pytest.fixture

@@ -13,7 +13,8 @@ from PIL import Image
 from handkb.cli.inputs import name_photos
 from handkb.cli.main import main
 from handkb.network import pretrained
-from handkb.network.checkpoint import find_checkpoint, load_checkpoint
+from handkb.network.checkpoint import load_checkpoint
+from handkb.network.manifest import find_checkpoint
 
 
 def run(*arguments):
@@ -72,7 +73,7 @@ def test_no_result_overwrites_another(tmp_path):
 def no_index(tmp_path, monkeypatch):
     """An empty cache, and a pip that looks only in an empty folder."""
     (links := tmp_path / "links").mkdir()
-    files = [pretrained.mediapipe_file(file) for file in (pretrained.PALM, pretrained.LANDMARK)]
+    files = [pretrained.mediapipe_file(file) for file in pretrained.MEDIAPIPE_FILES]
     settings = {
         "PIP_NO_INDEX": "1",
         "PIP_FIND_LINKS": links,

@@ -9,7 +9,7 @@ from handkb.core.errors import InputError
 from handkb.evaluation import calibration
 from handkb.evaluation.truth import read_truth
 from handkb.inference.estimator import HandEstimator
-from handkb.network.checkpoint import find_checkpoint, save_calibration
+from handkb.network.manifest import find_checkpoint, save_calibration
 
 
 def calibrate(folders: list[Path], /, checkpoint: Path, device: str = "auto", mano: Path | None = None) -> None:

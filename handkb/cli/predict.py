@@ -6,12 +6,19 @@ from pathlib import Path
 
 import tyro
 
+from handkb.cli.batches import in_batches
 from handkb.cli.inputs import name_photos
 from handkb.cli.reporting import FAILED, WRONG_CALL, report
 from handkb.core.errors import InputError
-from handkb.core.progress import track
+from handkb.core.progress import progress
 from handkb.hand.skeleton import Side
 from handkb.imaging.photo import read_photo
+from handkb.inference.estimator import HandEstimator
+from handkb.network.compiled import cores
+from handkb.output.results import write_results
+
+THREADS = 2
+"""One reads or draws while the other runs the networks. Each may hold a large photo."""
 
 
 def predict(
@@ -48,31 +55,40 @@ def predict(
 
     if not (stems := name_photos(inputs, failed)):
         return FAILED
-    from handkb.inference.estimator import HandEstimator  # Torch takes seconds to load; --help need not wait.
-    from handkb.output.results import write_results
-
     estimator = HandEstimator(checkpoint, device, mano=mano)
+    about = {"checkpoint": checkpoint, "hand_model": estimator.hand_model}
     fit = None
     if mano is not None:
         from handkb.hand.mano import Mano
         from handkb.inference.mano_fit import fit_mano
 
         fit = partial(fit_mano, Mano(mano))
-    for path in track(list(stems), "Finding hands", show=len(stems) > 1):
+
+    def work(paths: list[Path]) -> list[str | InputError]:
+        """A line for each photo. If one of them is bad, they are done singly."""
+        photos = []
         try:
-            photo = read_photo(path)
+            photos = [read_photo(path) for path in paths]
+            found = estimator.predict_batch(photos, cropped=cropped, side=side, box=box)
         except InputError as error:
-            failed(error)
-            continue
-        try:
-            hands = estimator.predict(photo, cropped=cropped, side=side, box=box)
-        except InputError as error:
-            failed(InputError(f"{path}: {error}"))
-            continue
-        about = {"photo": str(path), "checkpoint": checkpoint, "hand_model": estimator.model.name}
-        files = write_results(out / stems[path], photo.pixels, hands, about, list(map(fit, hands)) if fit else ())
-        found = ", ".join(f"{hand.side} hand" for hand in hands) or "no hand found"
-        print(f"{path}: {found} -> {files['json']}")
+            if len(paths) > 1:
+                return [line for path in paths for line in work([path])]
+            return [InputError(f"{paths[0]}: {error}") if photos else error]
+        lines: list[str | InputError] = []
+        for path, photo, hands in zip(paths, photos, found, strict=True):
+            fits = list(map(fit, hands)) if fit else ()
+            files = write_results(out / stems[path], photo.pixels, hands, {"photo": str(path)} | about, fits)
+            sides = ", ".join(f"{hand.side} hand" for hand in hands) or "no hand found"
+            lines.append(f"{path}: {sides} -> {files['json']}")
+        return lines
+
+    with progress("Finding hands", len(stems), show=len(stems) > 1) as advance:
+        for line in in_batches(work, stems, min(cores(), THREADS)):
+            if isinstance(line, InputError):
+                failed(line)
+            else:
+                print(line)
+            advance(1)
     return FAILED if errors else 0
 
 

@@ -1,12 +1,29 @@
 """Where tensors live."""
 
-import torch
+import ctypes
+import sys
+from typing import TYPE_CHECKING
 
 from handkb.core.errors import InputError
 
+if TYPE_CHECKING:
+    import torch
 
-def choose_device(name: str) -> torch.device:
+
+def is_cpu(name: str) -> bool:
+    """Whether `choose_device` gives the CPU. Torch takes seconds to load, so it is asked only if there is a driver."""
+    if name == "auto":
+        try:
+            ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        except OSError:
+            return True
+    return name == "cpu" or choose_device(name).type == "cpu"
+
+
+def choose_device(name: str) -> "torch.device":
     """`auto` is CUDA where there is one, and else the CPU."""
+    import torch
+
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     try:

@@ -19,7 +19,7 @@ from handkb.demo.examples import write_examples
 from handkb.demo.tables import CSS, hand_tables
 from handkb.imaging.photo import decode_photo
 from handkb.inference.estimator import HandEstimator
-from handkb.network.checkpoint import shipped
+from handkb.network.manifest import shipped
 from handkb.output.results import write_results
 
 INTRODUCTION = """# handkb
@@ -54,7 +54,7 @@ def analyse(
         if time.time() - old.stat().st_mtime > KEEP_S:
             shutil.rmtree(old, ignore_errors=True)
     stem = Path(tempfile.mkdtemp(prefix="result-", dir=folder)) / path.stem
-    about = {"photo": path.name, "checkpoint": checkpoint, "hand_model": estimator.model.name}
+    about = {"photo": path.name, "checkpoint": checkpoint, "hand_model": estimator.hand_model}
     files = {suffix: str(file) for suffix, file in write_results(stem, photo.pixels, hands, about).items()}
     sides = ", ".join(hand.side for hand in hands)
     found = f"<p>Found a {sides} hand.</p>" if len(hands) == 1 else f"<p>Found {len(hands)} hands: {sides}.</p>"

@@ -11,7 +11,7 @@ from handkb.evaluation.scoring import predict_set
 from handkb.evaluation.truth import TruthSet
 from handkb.inference.estimator import HandEstimator
 from handkb.inference.result import Hand
-from handkb.network.checkpoint import Calibration
+from handkb.network.manifest import Calibration
 
 LEVEL = 0.9
 FOLDS = 5

@@ -13,7 +13,6 @@ from handkb.core.errors import InputError
 from handkb.core.files import write_json
 from handkb.core.progress import track
 from handkb.core.recipe import Machine, Method
-from handkb.core.task import Tensors
 from handkb.data.examples import Examples
 from handkb.data.synthetic import photograph, random_scene
 from handkb.evaluation.metrics import aligned_errors_mm, knowledge_scores
@@ -36,7 +35,7 @@ class _Photos:
 
     photos: list[tuple[Photo, Side]]
     truth_m: np.ndarray
-    encoded: list[tuple[list[Target], Tensors]] | None = None
+    encoded: list[tuple[list[Target], np.ndarray]] | None = None
 
     def predict(self, estimator: HandEstimator) -> list[Hand]:
         if self.encoded is None:
@@ -102,7 +101,7 @@ def measure(
         if checkpoint is None:
             continue
         if not (path := run / "scores.json").exists():
-            write_json(path, scorer(HandEstimator(checkpoint, machine.device)))
+            write_json(path, scorer(HandEstimator(checkpoint, machine.device, runtime="torch")))
         rows.append({"share": share, "method": method, "seed": seed, "scores": json.loads(path.read_text())})
     return rows
 

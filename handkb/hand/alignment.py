@@ -19,3 +19,8 @@ def align(points: Points, target: Points, reflect: bool = False, also: Points | 
     scale = (singular * signs).sum(-1) / (np.square(points - centre).sum((-2, -1)) + 1e-16)
     linear = scale[..., None, None] * (u * signs[..., None, :]) @ vt
     return np.asarray(((points if also is None else also) - centre) @ linear + target_centre)
+
+
+def nearest_rotation(matrix: Float[np.ndarray, "3 3"]) -> Float[np.ndarray, "3 3"]:
+    u, _, vt = np.linalg.svd(matrix)
+    return np.asarray((u * [1, 1, np.sign(np.linalg.det(u @ vt))]) @ vt)

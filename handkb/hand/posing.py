@@ -1,19 +1,26 @@
 """From a hand's parameters to its joints and mesh in the camera's frame."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import torch
 from jaxtyping import Float, Int
 
-from handkb.hand.model import HandModel
 from handkb.hand.skeleton import Side
+
+if TYPE_CHECKING:
+    from handkb.hand.model import HandModel
 
 
 class PosedHand(NamedTuple):
     joints_m: Float[np.ndarray, "21 3"]
     vertices_m: Float[np.ndarray, "vertices 3"]
     faces: Int[np.ndarray, "faces 3"]
+
+    def placed(self, T_camera_wrist: Float[np.ndarray, "4 4"], side: Side) -> "PosedHand":
+        """From a right hand in the wrist's frame."""
+        linear, translation = T_camera_wrist[:3, :3] @ reflection(side), T_camera_wrist[:3, 3]
+        faces = self.faces[:, ::-1] if side == "left" else self.faces
+        return PosedHand(self.joints_m @ linear.T + translation, self.vertices_m @ linear.T + translation, faces.copy())
 
 
 def reflection(side: Side) -> Float[np.ndarray, "3 3"]:
@@ -22,19 +29,12 @@ def reflection(side: Side) -> Float[np.ndarray, "3 3"]:
 
 
 def pose_hand(
-    model: HandModel,
+    model: "HandModel",
     pose: Float[np.ndarray, "15 3"],
     shape: Float[np.ndarray, "10"],
     T_camera_wrist: Float[np.ndarray, "4 4"],
     side: Side = "right",
 ) -> PosedHand:
-    angles, values = (
-        torch.tensor(np.asarray(x), dtype=torch.float32, device=model.faces.device) for x in (pose, shape)
-    )
-    transform = np.asarray(T_camera_wrist)
-    linear, translation = transform[:3, :3] @ reflection(side), transform[:3, 3]
-    joints, vertices = model.skeleton(angles, values).keypoints_m, model.mesh(angles, values)
-    faces = (model.faces.flip(1) if side == "left" else model.faces.clone()).cpu().numpy()
-    return PosedHand(
-        joints.cpu().numpy() @ linear.T + translation, vertices.cpu().numpy() @ linear.T + translation, faces
-    )
+    angles, values = (model.template.new_tensor(np.array(x)) for x in (pose, shape))
+    parts = (model.skeleton(angles, values).keypoints_m, model.mesh(angles, values), model.faces)
+    return PosedHand(*(part.cpu().numpy() for part in parts)).placed(np.asarray(T_camera_wrist), side)

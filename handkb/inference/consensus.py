@@ -7,14 +7,11 @@ they predict for the 2D label (aleatoric), which is taken to hold in depth as we
 from dataclasses import dataclass
 
 import numpy as np
-import roma
-import torch
 from jaxtyping import Float
 
-from handkb.hand.alignment import align
-from handkb.hand.model import HandModel
+from handkb.hand.alignment import align, nearest_rotation
 from handkb.hand.skeleton import JOINT_KEYPOINTS
-from handkb.network.hand_network import HandPrediction
+from handkb.network.runtime import Answer, Rig
 
 MODEL_ERROR_M = 0.004
 """What no member can know: sources of truth place a joint differently."""
@@ -30,7 +27,8 @@ class Consensus:
     shape: Float[np.ndarray, "10"]
     rotation: Float[np.ndarray, "3 3"]
     joints_m: Float[np.ndarray, "21 3"]
-    """In the wrist's frame."""
+    vertices_m: Float[np.ndarray, "vertices 3"]
+    """Both are in the wrist's frame."""
     keypoints: Float[np.ndarray, "21 2"]
     scale: float
     """Crop coordinates per metre."""
@@ -40,29 +38,22 @@ class Consensus:
     angle_spread_rad: Float[np.ndarray, "15 3"]
 
 
-def consensus(prediction: HandPrediction, hand: HandModel, index: int = 0) -> Consensus:
-    estimate, members_m = prediction.estimate, prediction.skeleton.keypoints_m
-
-    def array(tensor: torch.Tensor) -> np.ndarray:
-        return tensor.cpu().double().numpy()
-
-    pose, shape = estimate.pose[:, index].mean(0), estimate.shape[:, index].mean(0)
-    joints_m = array(hand.skeleton(pose, shape).keypoints_m)
-    keypoints = array(estimate.project(members_m)[:, index])
-    poses, scale, sigma = (array(values[:, index]) for values in (estimate.pose, estimate.scale, estimate.sigma))
-
-    epistemic = np.square(align(array(members_m[:, index]), joints_m) - joints_m).sum(-1).mean(0)
+def consensus(answer: Answer, rig: Rig) -> Consensus:
+    joints_m, keypoints = answer.joints_m, answer.member_keypoints
+    poses, scale, sigma = answer.member_poses, answer.member_scales, answer.member_sigmas
+    epistemic = np.square(align(answer.member_joints_m, joints_m) - joints_m).sum(-1).mean(0)
     aleatoric = np.square(sigma / scale).mean(0)
     # An angle is as uncertain as the far end of its bone, seen from the joint, but no more than its range allows.
     lengths_m = np.linalg.norm(joints_m[_HEADS + 1] - joints_m[_HEADS], axis=-1)
     seen = (aleatoric[_HEADS + 1] + MODEL_ERROR_M**2)[:, None] / lengths_m[:, None] ** 2
-    uniform = np.square(array(hand.limits.high - hand.limits.low)) / 12
+    uniform = np.square(rig.high_rad - rig.low_rad) / 12
     return Consensus(
         member_poses=poses,
-        pose=array(pose),
-        shape=array(shape),
-        rotation=array(roma.special_procrustes(estimate.rotation[:, index].double().mean(0))),
+        pose=answer.pose,
+        shape=answer.shape,
+        rotation=nearest_rotation(answer.member_rotations.mean(0)),
         joints_m=joints_m,
+        vertices_m=answer.vertices_m,
         keypoints=keypoints.mean(0),
         scale=float(scale.mean()),
         epistemic_m=float(np.sqrt(epistemic.mean())),

@@ -5,25 +5,28 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
-import torch
 
-from handkb.core.devices import choose_device
+from handkb.core.devices import choose_device, is_cpu
 from handkb.core.errors import InputError
-from handkb.core.task import Tensors
 from handkb.hand.camera import Camera
 from handkb.hand.posing import PosedHand, pose_hand
 from handkb.hand.skeleton import ANGLES, SIDES, Side
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import Photo, PhotoLike, read_photo
 from handkb.inference.consensus import Consensus, consensus
-from handkb.inference.finder import HandFinder, Sighting
+from handkb.inference.finder import HandFinder
 from handkb.inference.placement import photo_camera, wrist_transform
 from handkb.inference.result import Angle, Hand
-from handkb.network.checkpoint import load_checkpoint
-from handkb.network.encoders import frozen_encoder
+from handkb.inference.sides import strain
+from handkb.inference.sighting import Sighting
+from handkb.network.manifest import read_manifest
+from handkb.network.runtime import Answer, OnnxRuntime, Runtime
+
+if TYPE_CHECKING:
+    from handkb.hand.model import HandModel
 
 WHOLE_FRAME_PER_HAND = 2.0
 """A model of whole photos gets a crop this much wider than the hand, which is about how FreiHAND frames one."""
@@ -33,10 +36,15 @@ class Target(NamedTuple):
     crop: Crop
     side: Side
     score: float
+    encoded: np.ndarray | None = None
+    """The runtime's row for the crop, if finding the hand has already computed it."""
 
 
 class HandEstimator:
-    """`checkpoint` is "default", "resnet50" or a folder. `mano` is for one that was trained with a MANO file."""
+    """`checkpoint` is "default", "resnet50" or a folder. `mano` is for one that was trained with a MANO file.
+
+    On a CPU, ONNX Runtime runs what it can. With `runtime="torch"`, and on a GPU, torch runs everything.
+    """
 
     def __init__(
         self,
@@ -44,17 +52,29 @@ class HandEstimator:
         device: str = "auto",
         *,
         mano: str | os.PathLike[str] | None = None,
+        runtime: Literal["auto", "torch"] = "auto",
     ) -> None:
-        self.device = choose_device(device)
-        loaded = load_checkpoint(checkpoint, None if mano is None else Path(mano))
-        self.network, self.calibration = loaded.network.to(self.device), loaded.calibration
-        self.training = loaded.training
-        self.model, self.architecture = self.network.hand, self.network.architecture
-        frozen = self.architecture.trunk == "frozen"
-        self._encoder = frozen_encoder(self.architecture.encoder, self.device, loaded.imagenet) if frozen else None
-        straight = pose_hand(self.model, np.zeros((15, 3)), np.zeros(10), np.eye(4))
-        nearness = (np.linalg.norm(straight.vertices_m[:, None] - straight.joints_m, axis=-1) + 1e-3) ** -4
-        self._vertex_shares = nearness / nearness.sum(1, keepdims=True)
+        if runtime not in ("auto", "torch"):
+            raise InputError(f"runtime is {runtime!r}; expected 'auto' or 'torch'")
+        self._manifest = manifest = read_manifest(checkpoint, None if mano is None else Path(mano))
+        self.architecture, self.calibration = manifest.architecture, manifest.calibration
+        self.training, self.hand_model = manifest.training, manifest.hand
+        self.device = "cpu" if is_cpu(device) else str(choose_device(device))
+        self._onnx = (self.device, runtime) == ("cpu", "auto")
+        self._runtime: Runtime
+        if self._onnx and (self.architecture.encoder, self.hand_model) == ("landmark", "open"):
+            self._runtime = OnnxRuntime(manifest, self._finder.landmarks)
+        else:
+            from handkb.network.torch_runtime import TorchRuntime
+
+            self._runtime = TorchRuntime(manifest, choose_device(self.device))
+
+    @cached_property
+    def model(self) -> "HandModel":
+        """The hand model, in torch on the CPU."""
+        from handkb.hand.catalogue import load_hand
+
+        return load_hand(self._manifest.mano)
 
     def predict(
         self,
@@ -70,10 +90,28 @@ class HandEstimator:
         With `cropped`, the photo is one hand. With `box` (left, top, right, bottom, in pixels), the box holds one.
         Either gives exactly one answer. `side` says which side every hand is. `camera` replaces EXIF and the guess.
         """
-        photo = read_photo(image)
-        if not (targets := self.locate(photo, cropped, side, box)):
-            return []
-        return self.reconstruct(photo, targets, self.encode(photo, targets), camera)
+        return self.predict_batch([image], cropped=cropped, side=side, box=box, camera=camera)[0]
+
+    def predict_batch(
+        self,
+        images: Sequence[PhotoLike],
+        *,
+        cropped: bool = False,
+        side: Side | None = None,
+        box: Sequence[float] | None = None,
+        camera: Camera | None = None,
+    ) -> list[list[Hand]]:
+        """`predict` of each photo. The hands of all of them pass through the checkpoint together."""
+        if isinstance(images, str | os.PathLike):
+            raise InputError(f"{images}: predict_batch takes a list of photos; use predict for one")
+        photos = [read_photo(image) for image in images]
+        located = [self.locate(photo, cropped, side, box) for photo in photos]
+        pairs = [(photo, target) for photo, targets in zip(photos, located, strict=True) for target in targets]
+        answers = iter(self._runtime.answer(self._rows(pairs)) if pairs else ())
+        return [
+            self._place(photo, targets, [next(answers) for _ in targets], camera) if targets else []
+            for photo, targets in zip(photos, located, strict=True)
+        ]
 
     def locate(
         self, photo: Photo, cropped: bool = False, side: Side | None = None, box: Sequence[float] | None = None
@@ -83,30 +121,22 @@ class HandEstimator:
         if side is not None and side not in SIDES:
             raise InputError(f"side is {side!r}; expected 'left', 'right' or None")
         if box is None and not cropped:
-            return [self._frame(sighting, side) for sighting in self._finder.find_all(image, side)]
+            return [self._target(photo, sighting, side) for sighting in self._finder.find_all(image, side)]
         region = Crop.whole(image) if box is None else Crop.of_box(box, image)
         if self.architecture.framing == "whole" and box is None:
             side = side or self._finder.find_one(image, region).side()
             return [Target(replace(region, mirrored=side == "left"), side, 1.0)]
-        return [self._frame(self._finder.find_one(image, region, side), side)]
+        return [self._target(photo, self._finder.find_one(image, region, side), side)]
 
-    @torch.no_grad()
-    def encode(self, photo: Photo, targets: Sequence[Target]) -> Tensors:
-        """The second step: the network's inputs. Checkpoints trained on one feature cache can share them."""
-        crops = torch.from_numpy(np.stack([target.crop.cut(photo.pixels) for target in targets])).to(self.device)
-        if self._encoder is None or self.network.projection is None:
-            return {"crops": crops}
-        return {"features": self.network.projection(self._encoder(crops))}
+    def encode(self, photo: Photo, targets: Sequence[Target]) -> np.ndarray:
+        """The second step: a row for each target. Under torch, checkpoints of one feature cache can share them."""
+        return self._rows([(photo, target) for target in targets])
 
-    @torch.no_grad()
     def reconstruct(
-        self, photo: Photo, targets: Sequence[Target], inputs: Tensors, camera: Camera | None = None
+        self, photo: Photo, targets: Sequence[Target], encoded: np.ndarray, camera: Camera | None = None
     ) -> list[Hand]:
         """The last step: the ensemble's answers, placed before one camera."""
-        prediction = self.network(inputs)
-        pairs = [(target, consensus(prediction, self.model, index)) for index, target in enumerate(targets)]
-        camera = camera or photo_camera(photo, max(read.scale * target.crop.size_px / 2 for target, read in pairs))
-        return [self._hand(target, reading, camera) for target, reading in pairs]
+        return self._place(photo, targets, self._runtime.answer(encoded), camera)
 
     def rebuild(self, pose: np.ndarray, shape: np.ndarray, T_camera_wrist: np.ndarray, side: Side) -> PosedHand:
         """Joints, vertices and faces from the parameters of a `Hand`, or of a saved result."""
@@ -114,19 +144,44 @@ class HandEstimator:
 
     @cached_property
     def _finder(self) -> HandFinder:
-        return HandFinder()
+        return HandFinder(None if self._onnx else self.device)
 
-    def _frame(self, sighting: Sighting, known: Side | None) -> Target:
-        side = sighting.side(known)
+    def _target(self, photo: Photo, sighting: Sighting, known: Side | None) -> Target:
+        if sighting.rival is None:
+            return self._frame(sighting, sighting.side(known))
+        looks = [sighting.read_as(side) or sighting for side in SIDES]
+        targets = [self._frame(look, side) for look, side in zip(looks, SIDES, strict=True)]
+        encoded = self.encode(photo, targets)
+        readings = [consensus(answer, self._runtime.rig) for answer in self._runtime.answer(encoded)]
+        best = np.argmin(list(map(strain, looks, [target.crop for target in targets], readings)))
+        return targets[best]._replace(score=sighting.presence, encoded=encoded[best])
+
+    def _frame(self, sighting: Sighting, side: Side) -> Target:
+        if (self.architecture.encoder, self.architecture.zoom) == ("landmark", 1):
+            shared = isinstance(self._runtime, OnnxRuntime)  # Its encoder is the network that found the hand.
+            return Target(sighting.view, side, sighting.presence, sighting.features if shared else None)
         if self.architecture.framing == "upright":
             return Target(sighting.crop(side).moved(zoom=self.architecture.zoom), side, sighting.presence)
         low, high = sighting.keypoints_px.min(0), sighting.keypoints_px.max(0)
         (x, y), size_px = (low + high) / 2, WHOLE_FRAME_PER_HAND * max(*(high - low), 2)
         return Target(Crop((x, y), size_px, mirrored=side == "left"), side, sighting.presence)
 
+    def _rows(self, pairs: Sequence[tuple[Photo, Target]]) -> np.ndarray:
+        crops = [target.crop.cut(photo.pixels) for photo, target in pairs if target.encoded is None]
+        fresh = iter(self._runtime.encode(crops) if crops else ())
+        return np.stack([next(fresh) if target.encoded is None else target.encoded for _, target in pairs])
+
+    def _place(
+        self, photo: Photo, targets: Sequence[Target], answers: Sequence[Answer], camera: Camera | None
+    ) -> list[Hand]:
+        readings = [consensus(answer, self._runtime.rig) for answer in answers]
+        pairs = list(zip(targets, readings, strict=True))
+        camera = camera or photo_camera(photo, max(read.scale * target.crop.size_px / 2 for target, read in pairs))
+        return [self._hand(target, reading, camera) for target, reading in pairs]
+
     def _hand(self, target: Target, reading: Consensus, camera: Camera) -> Hand:
-        transform = wrist_transform(reading, target.crop, target.side, camera)
-        posed = self.rebuild(reading.pose, reading.shape, transform, target.side)
+        rig, transform = self._runtime.rig, wrist_transform(reading, target.crop, target.side, camera)
+        posed = PosedHand(reading.joints_m, reading.vertices_m, rig.faces).placed(transform, target.side)
         joint_radius_mm = 1000 * self.calibration.joint * reading.joint_spread_m
         return Hand(
             side=target.side,
@@ -136,7 +191,7 @@ class HandEstimator:
             vertices_m=posed.vertices_m,
             faces=posed.faces,
             joint_radius_mm=joint_radius_mm,
-            vertex_radius_mm=self._vertex_shares @ joint_radius_mm,
+            vertex_radius_mm=rig.vertex_shares @ joint_radius_mm,
             keypoint_radius_px=self.calibration.keypoint * reading.keypoint_spread * target.crop.size_px / 2,
             epistemic_mm=1000 * reading.epistemic_m,
             angles_deg=self._angles(reading),
@@ -150,7 +205,7 @@ class HandEstimator:
     def _angles(self, reading: Consensus) -> dict[str, Angle]:
         """An interval ends at the joint's limit. The value itself is never clipped."""
         value, reach = reading.pose, self.calibration.angle * reading.angle_spread_rad
-        low = np.maximum(value - reach, self.model.limits.low.cpu().numpy()).clip(max=value)
-        high = np.minimum(value + reach, self.model.limits.high.cpu().numpy()).clip(min=value)
+        low = np.maximum(value - reach, self._runtime.rig.low_rad).clip(max=value)
+        high = np.minimum(value + reach, self._runtime.rig.high_rad).clip(min=value)
         rows = np.degrees(np.stack([value, low, high], -1)).reshape(-1, 3).tolist()
         return {name: Angle(*row) for name, row in zip(ANGLES, rows, strict=True)}

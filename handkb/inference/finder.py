@@ -1,66 +1,57 @@
 """Finding hands: from a photo to an upright crop and a side for each.
 
-The palm detector proposes crops. The landmark network checks each one, and its keypoints straighten the crop.
+The palm detector proposes crops. The lite landmark network straightens each, and the full one reads it. A plain hand
+costs those three passes; every further look is taken only where there is a doubt.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Float
 
 from handkb.hand.skeleton import Side
 from handkb.imaging.crop import Crop, Image
 from handkb.inference.palms import PalmDetector
+from handkb.inference.sighting import Sighting, log_odds
 from handkb.network.mediapipe import LandmarkNetwork
 
-MIN_PALM_SCORE = 0.5
+MIN_PALM_SCORE = 0.3
+MIN_GLANCE = 0.05
 MIN_PRESENCE = 0.5
+FIRST_EVIDENCE, LATER_EVIDENCE = 1.8, 3.3
+"""What a proposal needs, in log odds. Later views need more, since each is another chance to be wrong."""
+SURE_SIDE = 5.0
+"""The two networks' log odds of a side, added. Below this the hand is read both ways."""
 CONVINCING = 0.8
 """A reading of a known hand that is at least this good ends the search for a better one."""
-
-
-@dataclass(frozen=True)
-class Sighting:
-    """The landmark network's reading of one crop, in the photo's terms."""
-
-    keypoints_px: Float[np.ndarray, "21 2"]
-    presence: float
-    right: float
-
-    def side(self, known: Side | None = None) -> Side:
-        return known or ("right" if self.right >= 0.5 else "left")
-
-    def crop(self, known: Side | None = None) -> Crop:
-        """Upright, and showing a right hand."""
-        return Crop.around(self.keypoints_px, mirrored=self.side(known) == "left")
-
-    def quality(self, known: Side | None) -> float:
-        """A reading that takes the hand for the other side has usually confused palm and back."""
-        agreement = 1.0 if known is None else self.right if known == "right" else 1 - self.right
-        return self.presence * (0.2 + 0.8 * agreement)
-
-    def is_same_hand(self, other: "Sighting") -> bool:
-        apart = np.linalg.norm(self.keypoints_px - other.keypoints_px, axis=-1).mean()
-        return bool(apart < 0.15 * max(self.crop().size_px, other.crop().size_px))
+SECOND_VIEWS = ((np.pi, 1.7), (-np.pi / 2, 1.0), (0.0, 2.4), (np.pi / 4, 1.25))
+"""Turns and widths of a photo that showed no hand at first. The wide ones give a tight crop a margin."""
+MIN_TILED_PX = 600
+SMALL_HAND = 0.15
+"""If every hand's crop is below this share of the photo, smaller ones may have been missed."""
 
 
 class HandFinder:
-    def __init__(self) -> None:
-        self._palms = PalmDetector()
-        self._landmarks = LandmarkNetwork()
+    """Its networks run in ONNX Runtime, or in torch on a `device` that is named."""
 
-    def look(self, image: Image, crop: Crop) -> Sighting:
-        reading = self._landmarks(crop.cut(image))
+    def __init__(self, device: str | None = None) -> None:
+        self._palms = PalmDetector(device)
+        self.landmarks, self._lite = LandmarkNetwork(device), LandmarkNetwork(device, lite=True)
+
+    def look(self, image: Image, crop: Crop, lite: bool = False) -> Sighting:
+        reading = (self._lite if lite else self.landmarks)(crop.cut(image))
         right = 1 - reading.right if crop.mirrored else reading.right
-        return Sighting(crop.to_photo(reading.keypoints), reading.presence, right)
+        return Sighting(crop.to_photo(reading.keypoints), reading.presence, right, crop, reading.features)
 
     def find_all(self, image: Image, side: Side | None = None) -> list[Sighting]:
         """Every hand of a photo, best first."""
-        found: list[Sighting] = []
-        for crop, _ in self._palms(image, Crop.whole(image), MIN_PALM_SCORE):
-            sighting = self._settle(image, self.look(image, crop), side)
-            if sighting.presence >= MIN_PRESENCE and not any(map(sighting.is_same_hand, found)):
-                found.append(sighting)
+        whole = Crop.whole(image)
+        found = self._search(image, whole, side, [], FIRST_EVIDENCE)
+        for turn, zoom in SECOND_VIEWS:
+            found = found or self._search(image, whole.moved(turn, zoom), side, [], LATER_EVIDENCE)
+        if whole.size_px >= MIN_TILED_PX and all(s.view.size_px < SMALL_HAND * whole.size_px for s in found):
+            for tile in tiles(image):
+                found = self._search(image, tile, side, found, LATER_EVIDENCE)
         return sorted(found, key=lambda sighting: -sighting.presence)
 
     def find_one(self, image: Image, region: Crop, side: Side | None = None) -> Sighting:
@@ -70,7 +61,8 @@ class HandFinder:
         candidates = []
         for zoom in (1.0, 1.8):  # The detector expects a margin, which a tight crop lacks.
             for crop, _ in self._palms(image, region.moved(zoom=zoom), min_score=0.2)[:2]:
-                sighting = self._settle(image, self.look(image, crop.flipped() if region.mirrored else crop), side)
+                glance = self.look(image, crop.flipped() if region.mirrored else crop, lite=True)
+                sighting = self._settle(image, glance, side)
                 if np.abs(region.from_photo(sighting.keypoints_px.mean(0))).max() < 1:
                     candidates.append(sighting)
                     if sighting.quality(side) >= CONVINCING:
@@ -81,7 +73,39 @@ class HandFinder:
         candidates += [self._settle(image, sighting, side) for sighting in sweep[:2]]
         return max(candidates, key=lambda sighting: sighting.quality(side))
 
+    def _search(
+        self, image: Image, view: Crop, side: Side | None, known: list[Sighting], needed: float
+    ) -> list[Sighting]:
+        """`known`, and the other hands that the detector sees through `view`."""
+        found = list(known)
+        for crop, score in self._palms(image, view, MIN_PALM_SCORE):
+            if score < 0.5 and any(sighting.covers(crop.centre_px) for sighting in found):
+                continue
+            if (glance := self.look(image, crop, lite=True)).presence < MIN_GLANCE:
+                continue
+            sighting = self._settle(image, glance, side)
+            presences = [log_odds(look.presence) for look in (glance, sighting, sighting.rival) if look is not None]
+            evidence = 0.8 * log_odds(score) + np.mean(presences)
+            if evidence >= needed and sighting.presence >= MIN_PRESENCE and not any(map(sighting.is_same_hand, found)):
+                found.append(sighting)
+        return found
+
     def _settle(self, image: Image, first: Sighting, side: Side | None) -> Sighting:
-        """Look again, through the crop that the first reading implies."""
-        second = self.look(image, first.crop(side))
-        return second if second.quality(side) >= 0.8 * first.quality(side) else first
+        """A reading through the crop that `first` implies. It can be read as its own side, or as `side`."""
+        sighting = self.look(image, first.crop(side))
+        if not sighting.is_framed():
+            again = self.look(image, sighting.crop(side))
+            sighting = again if again.quality(side) >= 0.8 * sighting.quality(side) else sighting
+        lean = (log_odds(first.right) + log_odds(sighting.right)) * (-1 if sighting.view.mirrored else 1)
+        if side is None and (lean < SURE_SIDE or sighting.read_as(sighting.side()) is None):
+            return replace(sighting, rival=self.look(image, sighting.view.flipped()))
+        return sighting
+
+
+def tiles(image: Image) -> Iterator[Crop]:
+    """Squares a third as wide as the photo, which overlap by a third of themselves or more."""
+    extent = np.array(image.shape[1::-1])
+    size = extent.max() / 3
+    counts = np.ceil((extent - size).clip(0) / (size * 2 / 3) - 1e-9).astype(int) + 1
+    xs, ys = (np.linspace(min(size, e) / 2, e - min(size, e) / 2, n) for e, n in zip(extent, counts, strict=True))
+    return (Crop((float(x), float(y)), float(size)) for y in ys for x in xs)

@@ -13,7 +13,8 @@ from handkb.data.labels import HandLabel, Labels, header_line, photo_line, read_
 from handkb.hand.skeleton import Side
 from handkb.imaging.album import Album
 from handkb.imaging.crop import Crop, Image
-from handkb.inference.finder import MIN_PRESENCE, HandFinder, Sighting
+from handkb.inference.finder import MIN_PRESENCE, HandFinder
+from handkb.inference.sighting import Sighting
 
 LABELLER = "model-labelled by handkb label (MediaPipe's hand-landmark network, mean of 4 views)"
 MAX_HAND_SPREAD = 0.08

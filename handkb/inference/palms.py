@@ -18,8 +18,8 @@ def _anchors() -> np.ndarray:
 
 
 class PalmDetector:
-    def __init__(self) -> None:
-        self._network = PalmNetwork()
+    def __init__(self, device: str | None = None) -> None:
+        self._network = PalmNetwork(device)
         self._anchors = _anchors()
 
     def __call__(self, image: Image, view: Crop, min_score: float) -> list[tuple[Crop, float]]:

@@ -12,8 +12,9 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from handkb.core.tensor_file import load_tensors, restore
 from handkb.network import pretrained
 from handkb.network.architecture import EncoderName
-from handkb.network.mediapipe import LANDMARK_FEATURES, LandmarkNetwork
+from handkb.network.mediapipe import LANDMARK_FEATURES, LandmarkNetwork, onnx_model
 from handkb.network.recompute import recomputed
+from handkb.network.torch_graph import TorchGraph
 
 Crops = UInt8[Tensor, "batch 224 224 3"]
 FrozenEncoder = Callable[[Crops], Float[Tensor, "batch *cells channels"]]
@@ -23,18 +24,26 @@ FROZEN_CHANNELS = {"landmark": LANDMARK_FEATURES, "resnet50": 1024 + 4 * 512}
 
 
 def frozen_encoder(name: EncoderName, device: torch.device, weights: Path | None = None) -> FrozenEncoder:
-    return LandmarkEncoder() if name == "landmark" else FrozenResNet(weights).to(device)
+    """The fastest one for `device`."""
+    if (name, device.type) == ("landmark", "cpu"):
+        network = LandmarkNetwork()
+        return lambda crops: torch.from_numpy(np.stack([network(crop).features for crop in crops.numpy()]))
+    return frozen_module(name, weights).to(device)
 
 
-class LandmarkEncoder:
-    """The pooled last layer of MediaPipe's landmark network. It runs on the CPU."""
+def frozen_module(name: EncoderName, weights: Path | None = None) -> nn.Module:
+    return LandmarkEncoder() if name == "landmark" else FrozenResNet(weights)
+
+
+class LandmarkEncoder(nn.Module):
+    """The pooled last layer of MediaPipe's landmark network."""
 
     def __init__(self) -> None:
-        self._network = LandmarkNetwork()
+        super().__init__()
+        self.graph = TorchGraph(onnx_model(pretrained.LANDMARK)).requires_grad_(False)
 
-    def __call__(self, crops: Crops) -> Float[Tensor, "batch 1152"]:
-        features = np.stack([self._network(crop).features for crop in crops.cpu().numpy()])
-        return torch.from_numpy(features).to(crops.device)
+    def forward(self, crops: Crops) -> Float[Tensor, "batch 1152"]:
+        return self.graph(crops.permute(0, 3, 1, 2) / 255)[-1]
 
 
 class ResNet(nn.Module):

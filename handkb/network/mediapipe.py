@@ -1,41 +1,56 @@
-"""MediaPipe's palm and landmark networks, frozen, in ONNX Runtime."""
+"""MediaPipe's palm and landmark networks, frozen. They run in ONNX Runtime, or in torch on a device that is named."""
 
-import os
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import onnxruntime
 from jaxtyping import Float, UInt8
 
 from handkb.network import pretrained
-from handkb.network.tflite_to_onnx import convert
+from handkb.network.compiled import Arrays, Session, cached
+from handkb.network.pretrained import WheelFile
 
 PALM_SIZE = 192
 LANDMARK_FEATURES = 1152
+_OUTPUTS = {
+    pretrained.PALM: (279, 276),
+    pretrained.LANDMARK: (165, 164, 162, 160),
+    pretrained.LANDMARK_LITE: (167, 166, 164, 162),
+}
 
 
-class OnnxNetwork:
-    """One channels-first float image in, a list of arrays out. `OMP_NUM_THREADS` limits its threads."""
+def onnx_model(file: WheelFile) -> bytes:
+    def translate() -> Arrays:
+        from handkb.network.tflite_to_onnx import convert
 
-    def __init__(self, model: bytes) -> None:
-        options = onnxruntime.SessionOptions()
-        threads = os.environ.get("OMP_NUM_THREADS", "")
-        options.intra_op_num_threads = int(threads) if threads.isdigit() else 0
-        # Networks take turns on the same cores; an idle one must not spin.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        self._input = self._session.get_inputs()[0].name
+        model = convert(pretrained.mediapipe_file(file).read_bytes(), _OUTPUTS[file])
+        return {"model": np.frombuffer(model, np.uint8)}
+
+    return cached(file.sha256, translate)["model"].tobytes()
+
+
+class ImageNetwork:
+    """One RGB image in, a list of arrays out."""
+
+    def __init__(self, file: WheelFile, device: str | None = None) -> None:
+        self._run: Callable[[np.ndarray], list[np.ndarray]]
+        if device is None:
+            self._run = Session(onnx_model(file))
+        else:
+            from handkb.network.torch_graph import TorchGraph
+
+            self._run = TorchGraph(onnx_model(file)).to(device).on_arrays
 
     def __call__(self, image: UInt8[np.ndarray, "size size 3"]) -> list[np.ndarray]:
         batch = np.multiply(image.transpose(2, 0, 1)[None], np.float32(1 / 255), order="C")
-        return [output[0] for output in self._session.run(None, {self._input: batch})]
+        return [output[0] for output in self._run(batch)]
 
 
-class PalmNetwork(OnnxNetwork):
+class PalmNetwork(ImageNetwork):
     """A 192² picture in; for each of 2,016 anchors, 18 offsets in pixels and a logit out."""
 
-    def __init__(self) -> None:
-        super().__init__(convert(pretrained.mediapipe_file(pretrained.PALM).read_bytes(), outputs=(279, 276)))
+    def __init__(self, device: str | None = None) -> None:
+        super().__init__(pretrained.PALM, device)
 
 
 @dataclass(frozen=True)
@@ -45,15 +60,14 @@ class Landmarks:
     presence: float
     right: float
     """Probability that the crop shows a right hand."""
-    features: Float[np.ndarray, "1152"]
+    features: Float[np.ndarray, " channels"]
 
 
 class LandmarkNetwork:
-    """Reads an upright 224² crop of one hand."""
+    """Reads an upright 224² crop of one hand. The `lite` one takes half the time, and has other features."""
 
-    def __init__(self) -> None:
-        content = pretrained.mediapipe_file(pretrained.LANDMARK).read_bytes()
-        self._network = OnnxNetwork(convert(content, outputs=(165, 164, 162, 160)))
+    def __init__(self, device: str | None = None, lite: bool = False) -> None:
+        self._network = ImageNetwork(pretrained.LANDMARK_LITE if lite else pretrained.LANDMARK, device)
 
     def __call__(self, crop: UInt8[np.ndarray, "224 224 3"]) -> Landmarks:
         points, presence, right, features = self._network(crop)

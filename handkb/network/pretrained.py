@@ -38,6 +38,11 @@ LANDMARK = WheelFile(
     "mediapipe/modules/hand_landmark/hand_landmark_full.tflite",
     "11c272b891e1a99ab034208e23937a8008388cf11ed2a9d776ed3d01d0ba00e3",
 )
+LANDMARK_LITE = WheelFile(
+    "mediapipe/modules/hand_landmark/hand_landmark_lite.tflite",
+    "048edd3645c9bf7397d19a9f6e3a42957d6e414c9bea6598030a2e9b624156e6",
+)
+MEDIAPIPE_FILES = (PALM, LANDMARK, LANDMARK_LITE)
 
 
 def home() -> Path:
@@ -75,19 +80,19 @@ def _download_lock() -> FileLock:
 
 
 def _download_mediapipe() -> None:
-    """Take two files from Google's wheel. Fixed tags give the same wheel on any system, from the user's index."""
+    """Take three files from Google's wheel. Fixed tags give the same wheel on any system, from the user's index."""
     advice = (
-        f"Without a network, unzip {PALM.member} and {LANDMARK.member} from the {MEDIAPIPE_WHEEL} wheel "
-        f"and put the two files directly in {home()}"
+        f"Without a network, unzip {', '.join(file.member for file in MEDIAPIPE_FILES)} from the {MEDIAPIPE_WHEEL} "
+        f"wheel and put those files directly in {home()}"
     )
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "pip", "download", MEDIAPIPE_WHEEL, "--dest", folder, "--no-deps"]
         command += ["--only-binary=:all:", "--platform=manylinux_2_28_x86_64", "--python-version=3.11"]
         command += ["--retries=1", "--no-input", "--disable-pip-version-check", "--progress-bar=raw"]
         if failure := _run_pip(command):
-            raise DownloadError(f"cannot download MediaPipe's two networks ({failure}). {advice}")
+            raise DownloadError(f"cannot download MediaPipe's networks ({failure}). {advice}")
         with zipfile.ZipFile(next(Path(folder).glob("*.whl"))) as wheel:
-            for file in (PALM, LANDMARK):
+            for file in MEDIAPIPE_FILES:
                 extracted = Path(wheel.extract(file.member, folder))
                 if not _intact(extracted, file.sha256):
                     raise DownloadError(f"{file.member}: the download has the wrong SHA-256. {advice}")

@@ -1,4 +1,4 @@
-"""Rewrites MediaPipe's two TFLite networks as ONNX graphs. It knows only the operators that they use.
+"""Rewrites MediaPipe's TFLite networks as ONNX graphs. It knows only the operators that they use.
 
 Feature maps are channels-first inside the graph. Tensor number n of the TFLite file is named `t<n>`.
 """
@@ -15,7 +15,7 @@ _DTYPES = {tflite.TensorType.FLOAT32: "<f4", tflite.TensorType.FLOAT16: "<f2", t
 
 
 def convert(content: bytes, outputs: Sequence[int]) -> bytes:
-    """The ONNX model whose input is one channels-first image and whose outputs are the numbered tensors."""
+    """The ONNX model whose input is a batch of channels-first images and whose outputs are the numbered tensors."""
     return _Converter(content).build(outputs)
 
 
@@ -69,10 +69,11 @@ class _Converter:
             case "RESIZE_BILINEAR":
                 centred = _options(operator, tflite.ResizeBilinearOptions).HalfPixelCenters()
                 mode = "half_pixel" if centred else "asymmetric"
-                size = np.array(self.shape(output))
-                y = self.node("Resize", x, "", "", size, mode="linear", coordinate_transformation_mode=mode)
+                scales = np.divide(self.shape(output), self.shape(inputs[0]))
+                y = self.node("Resize", x, "", scales, mode="linear", coordinate_transformation_mode=mode)
             case "RESHAPE":
-                y = self.node("Reshape", self.node("Transpose", x, perm=[0, 2, 3, 1]), np.array(self.shape(output)))
+                shape = np.array([-1, *self.shape(output)[1:]])
+                y = self.node("Reshape", self.node("Transpose", x, perm=[0, 2, 3, 1]), shape)
             case "CONCATENATION":
                 y = self.node("Concat", *(f"t{tensor}" for tensor in inputs), axis=1)
             case _:
@@ -131,7 +132,7 @@ class _Converter:
         return [shape[axis] for axis in (0, 3, 1, 2)] if len(shape) == 4 else shape
 
     def declare(self, index: int) -> Any:
-        return helper.make_tensor_value_info(f"t{index}", TensorProto.FLOAT, self.shape(index))
+        return helper.make_tensor_value_info(f"t{index}", TensorProto.FLOAT, ["batch", *self.shape(index)[1:]])
 
 
 def _options(operator: Any, kind: type) -> Any:

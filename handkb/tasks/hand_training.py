@@ -14,7 +14,8 @@ from handkb.data.examples import Examples
 from handkb.data.features import Extractor, cache_features, fit_projection
 from handkb.data.views import Views
 from handkb.hand.model import HandModel
-from handkb.network.checkpoint import MANIFEST, Checkpoint, save_checkpoint
+from handkb.network.checkpoint import Checkpoint, save_checkpoint
+from handkb.network.manifest import MANIFEST
 from handkb.tasks.hand import HandTask
 from handkb.tasks.hand_presets import Experiment
 

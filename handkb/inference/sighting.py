@@ -1,0 +1,65 @@
+"""What a landmark network made of one crop, in the photo's terms."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float
+
+from handkb.hand.skeleton import Side
+from handkb.imaging.crop import Crop
+
+MAX_TURN_RAD, MAX_ZOOM, MAX_SHIFT = 0.14, 0.1, 0.08
+"""A view within these of its hand's own crop is as good as that crop: training shakes the crops about as much."""
+
+
+@dataclass(frozen=True)
+class Sighting:
+    keypoints_px: Float[np.ndarray, "21 2"]
+    presence: float
+    right: float
+    view: Crop
+    """The crop that was read."""
+    features: Float[np.ndarray, " channels"]
+    rival: "Sighting | None" = None
+    """The reading of the mirrored view, which is taken when there is a doubt."""
+
+    def side(self, known: Side | None = None) -> Side:
+        return known or ("right" if self.right >= 0.5 else "left")
+
+    def crop(self, known: Side | None = None) -> Crop:
+        """Upright, and showing a right hand."""
+        return self._upright.flipped() if self.side(known) == "left" else self._upright
+
+    def read_as(self, side: Side) -> "Sighting | None":
+        """This reading or its rival: the one whose view makes a right hand of that side."""
+        return self if self.view.mirrored == (side == "left") else self.rival
+
+    def is_framed(self) -> bool:
+        turn = (self._upright.angle_rad - self.view.angle_rad + np.pi) % (2 * np.pi) - np.pi
+        zoom = np.log(self._upright.size_px / self.view.size_px)
+        shift = np.abs(self.view.from_photo(np.array(self._upright.centre_px))).max()
+        return bool(abs(turn) <= MAX_TURN_RAD and abs(zoom) <= MAX_ZOOM and shift <= MAX_SHIFT)
+
+    def quality(self, known: Side | None) -> float:
+        """A reading that takes the hand for the other side has usually confused palm and back."""
+        agreement = 1.0 if known is None else self.right if known == "right" else 1 - self.right
+        return self.presence * (0.2 + 0.8 * agreement)
+
+    def is_same_hand(self, other: "Sighting") -> bool:
+        apart = np.linalg.norm(self.keypoints_px - other.keypoints_px, axis=-1).mean()
+        return bool(apart < 0.15 * max(self._upright.size_px, other._upright.size_px))
+
+    def covers(self, point_px: tuple[float, float]) -> bool:
+        """Whether the point is near the middle of this hand's crop."""
+        return bool(np.abs(self._upright.from_photo(np.array(point_px))).max() < 0.5)
+
+    @cached_property
+    def _upright(self) -> Crop:
+        return Crop.around(self.keypoints_px)
+
+
+def log_odds(probability: float) -> float:
+    """At most 6.9 either way, so that no one network has the last word."""
+    clipped = min(max(probability, 1e-3), 1 - 1e-3)
+    return float(np.log(clipped / (1 - clipped)))

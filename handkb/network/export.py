@@ -1,0 +1,65 @@
+"""A checkpoint as an ONNX model, traced from the torch modules."""
+
+import json
+import logging
+import warnings
+from dataclasses import asdict
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from handkb.imaging.crop import CROP_SIZE
+from handkb.network.checkpoint import load_network
+from handkb.network.manifest import Manifest
+from handkb.network.mediapipe import LANDMARK_FEATURES
+from handkb.network.runtime import Answer, Rig
+from handkb.network.torch_runtime import Readout, encoder_of, rig_of
+
+FORMAT = 1
+
+
+def checkpoint_as_onnx(manifest: Manifest) -> bytes:
+    """From `crops` to the fields of `Answer`, and `faces`. The metadata `handkb` says how to cut the crops."""
+    network = load_network(manifest)
+    whole = nn.Sequential(encoder_of(network, manifest), Readout(network))
+    model = _trace(whole, "crops", torch.zeros(2, CROP_SIZE, CROP_SIZE, 3, dtype=torch.uint8))
+    faces = network.hand.faces.numpy()
+    model.graph.node.append(onnx.helper.make_node("Constant", [], ["faces"], value=onnx.numpy_helper.from_array(faces)))
+    model.graph.output.append(onnx.helper.make_tensor_value_info("faces", onnx.TensorProto.INT64, faces.shape))
+    about = {"format": FORMAT, "hand_model": manifest.hand, "weights_sha256": manifest.weights_sha256}
+    about |= {"architecture": asdict(manifest.architecture), "calibration": asdict(manifest.calibration)}
+    onnx.helper.set_model_props(model, {"handkb": json.dumps(about)})
+    return bytes(model.SerializeToString())
+
+
+def heads_as_onnx(manifest: Manifest) -> tuple[bytes, Rig]:
+    """From the landmark network's features to the fields of `Answer`."""
+    network = load_network(manifest)
+    assert network.projection is not None
+    model = _trace(nn.Sequential(network.projection, Readout(network)), "features", torch.zeros(2, LANDMARK_FEATURES))
+    return model.SerializeToString(), rig_of(network.hand)
+
+
+def _trace(module: nn.Module, name: str, example: Tensor) -> onnx.ModelProto:
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Of torch's own internals.
+            program = torch.onnx.export(
+                module.eval(),
+                (example,),
+                input_names=[name],
+                output_names=Answer._fields,
+                dynamic_shapes=({0: "batch"},),
+                dynamo=True,
+                verbose=False,
+            )
+    finally:
+        logger.setLevel(level)
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # Stack traces, with the paths of the machine that exported it.
+    return model

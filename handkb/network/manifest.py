@@ -1,0 +1,100 @@
+"""Finding a checkpoint's folder, and reading the `manifest.json` that describes it. This needs no torch."""
+
+import json
+import math
+import os
+from dataclasses import asdict, astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+from handkb.core.errors import CheckpointError, InputError
+from handkb.core.files import sha256, write_json
+from handkb.network.architecture import Architecture
+
+FORMAT = 1
+MANIFEST, WEIGHTS = "manifest.json", "weights.safetensors"
+_PACKAGE = Path(__file__).parents[1]
+_SHELVES = (_PACKAGE / "checkpoints", _PACKAGE.parent / "checkpoints")
+"""In an installed wheel, and in a checkout."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Factors from a predicted spread to a 90 % bound. The defaults are a Gaussian's, for a model never calibrated."""
+
+    joint: float = 1.44
+    keypoint: float = 1.52
+    angle: float = 1.64
+    fitted_on: str = ""
+
+    def __post_init__(self) -> None:
+        if not all(math.isfinite(factor) and factor > 0 for factor in astuple(self)[:3]):
+            raise InputError("calibration factors must be positive")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    folder: Path
+    architecture: Architecture
+    calibration: Calibration
+    training: dict[str, Any]
+    weights_sha256: str
+    hand: str
+    hand_fingerprint: str
+    mano: Path | None
+    imagenet: Path | None
+
+    def check_weights(self) -> None:
+        path = self.folder / WEIGHTS
+        if not path.is_file():
+            raise CheckpointError(f"{path}: no such file")
+        if sha256(path) != self.weights_sha256:
+            raise CheckpointError(f"{path}: damaged, or not the weights that {MANIFEST} describes")
+
+
+def shipped() -> dict[str, Path]:
+    return {path.parent.name: path.parent for shelf in _SHELVES for path in sorted(shelf.glob(f"*/{MANIFEST}"))}
+
+
+def find_checkpoint(name: str | os.PathLike[str]) -> Path:
+    """The name of a shipped checkpoint, a checkpoint's folder, or the folder of the run that made one."""
+    if isinstance(name, str) and name in shipped():
+        return shipped()[name]
+    for folder in (Path(name), Path(name) / "checkpoint"):
+        if (folder / MANIFEST).is_file():
+            return folder
+    raise CheckpointError(f"{name}: no such checkpoint; expected {', '.join(shipped())} or a folder with {MANIFEST}")
+
+
+def read_manifest(name: str | os.PathLike[str], mano: Path | None = None) -> Manifest:
+    """`mano` says where the MANO file now lies, for a checkpoint that was trained with one."""
+    folder = find_checkpoint(name)
+    manifest = _manifest(folder)
+    try:
+        architecture, calibration = Architecture(**manifest["architecture"]), Calibration(**manifest["calibration"])
+        kind, fingerprint, file = (manifest["hand"][key] for key in ("name", "fingerprint", "file"))
+        digest, imagenet = manifest["weights_sha256"], manifest["imagenet"] and Path(manifest["imagenet"])
+        mano = (mano or Path(file)) if kind == "mano" else None
+    except (KeyError, TypeError, InputError) as error:
+        cause = f"no field {error}" if isinstance(error, KeyError) else error
+        raise CheckpointError(f"{folder / MANIFEST}: not a valid manifest ({cause})") from error
+    if mano is not None and not mano.exists():
+        raise CheckpointError(f"{folder}: needs its MANO file, and {mano} does not exist; name it with --mano")
+    training = manifest.get("training", {})
+    return Manifest(folder, architecture, calibration, training, digest, kind, fingerprint, mano, imagenet or None)
+
+
+def save_calibration(folder: Path, calibration: Calibration) -> None:
+    write_json(folder / MANIFEST, _manifest(folder) | {"calibration": asdict(calibration)})
+
+
+def _manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    try:
+        manifest: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
+        version = manifest["format"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise CheckpointError(f"{path}: not a checkpoint's manifest ({error})") from error
+    if version != FORMAT:
+        raise CheckpointError(f"{path}: format {version!r}, but this handkb reads format {FORMAT}")
+    return manifest

@@ -1,0 +1,69 @@
+import cv2
+import numpy as np
+import pytest
+
+from handkb.imaging.album import Album
+from handkb.imaging.crop import Crop
+from handkb.imaging.photo import read_photo
+from handkb.inference.finder import HandFinder, tiles
+from handkb.inference.palms import PalmDetector
+from handkb.network.compiled import Session
+
+
+@pytest.fixture(scope="module")
+def phone(data):
+    return cv2.resize(read_photo(data / "media/phone_l.jpg").pixels, None, fx=0.2, fy=0.2, interpolation=cv2.INTER_AREA)
+
+
+def test_a_plain_hand_costs_three_passes(phone, monkeypatch):
+    finder, calls, run = HandFinder(), [], Session.__call__
+    monkeypatch.setattr(Session, "__call__", lambda self, batch: calls.append(1) or run(self, batch))
+    assert len(finder.find_all(phone)) == 1
+    assert len(calls) == 3
+
+
+def test_small_hands_in_a_large_photo_are_found_by_tiles(estimator, phone):
+    small = cv2.resize(phone, None, fx=0.4, fy=0.4, interpolation=cv2.INTER_AREA)
+    (near,) = estimator.predict(small)
+    height, width = small.shape[:2]
+    photo = np.full((3000, 4000, 3), 150, np.uint8)
+    photo[500 : 500 + height, 2900 : 2900 + width], photo[2000 : 2000 + height, 700 : 700 + width] = (
+        small,
+        small[:, ::-1],
+    )
+    assert PalmDetector()(photo, Crop.whole(photo), 0.3) == []
+    left, right = sorted(estimator.predict(photo), key=lambda hand: hand.side)
+    assert (left.side, right.side) == ("left", "right")
+    assert np.linalg.norm(right.keypoints_px - [2900, 500] - near.keypoints_px, axis=-1).mean() < 4
+
+
+def test_tight_crops_that_the_detector_misses_are_found_with_a_margin(estimator, data):
+    detector, missed = PalmDetector(), []
+    for path in sorted((data / "eval/realworld/images").iterdir())[::8]:
+        pixels = read_photo(path).pixels
+        points = estimator.predict(pixels)[0].keypoints_px
+        (left, top), (right, bottom) = points.min(0).clip(0).astype(int), points.max(0).astype(int)
+        tight = pixels[top:bottom, left:right]
+        if not detector(tight, Crop.whole(tight), 0.5):
+            missed.append(tight)
+    assert len(missed) >= 4
+    assert np.mean([len(estimator.predict(tight)) == 1 for tight in missed]) > 0.7
+
+
+@pytest.mark.parametrize("shape", [(3000, 4000), (700, 600), (200, 900)])
+def test_every_small_hand_lies_whole_in_a_tile(shape):
+    squares = list(tiles(np.zeros((*shape, 0))))
+    reach = max(shape) / 18  # Of a hand that is a ninth as wide as the photo.
+    for point in np.random.default_rng(0).uniform(reach, np.subtract(shape[::-1], reach), (200, 2)):
+        assert min(np.abs(tile.from_photo(point)).max() for tile in squares) <= 2 / 3 + 1e-6
+
+
+def test_the_fit_corrects_more_sides_than_it_spoils(estimator, data):
+    """FreiHAND's hands are all right hands. These ones are mirrored, so that no bias towards right can pass."""
+    album, finder, votes = Album(data / "train/freihand.tar"), HandFinder(), []
+    for name in album.names()[::50]:
+        pixels = np.ascontiguousarray(album.read(name).pixels[:, ::-1])
+        if (seen := finder.find_all(pixels)) and seen[0].rival is not None:
+            votes.append((seen[0].side() == "left", estimator.predict(pixels)[0].side == "left"))
+    by_classifier, by_fit = np.sum(votes, 0)
+    assert by_fit > by_classifier
