@@ -1,0 +1,32 @@
+"""Runs in MediaPipe's own environment, which has no handkb.
+
+Given a photo, it prints the landmarks. Given none, it answers each line of its input, the path of a saved RGB array,
+with a line of JSON.
+"""
+
+import json
+import sys
+import time
+
+import cv2
+import mediapipe
+import numpy as np
+
+if __name__ == "__main__":
+    with mediapipe.solutions.hands.Hands(static_image_mode=True) as network:
+        for path in sys.argv[1:]:
+            print(network.process(cv2.cvtColor(np.asarray(cv2.imread(path)), cv2.COLOR_BGR2RGB)).multi_hand_landmarks)
+        for line in () if sys.argv[1:] else sys.stdin:
+            pixels = np.load(json.loads(line))
+            started = time.perf_counter()
+            result = network.process(pixels)
+            seconds, hand = time.perf_counter() - started, None
+            if result.multi_hand_landmarks:
+                flat, world = result.multi_hand_landmarks[0].landmark, result.multi_hand_world_landmarks[0].landmark
+                hand = {
+                    # It takes every photo for a mirrored one.
+                    "side": "right" if result.multi_handedness[0].classification[0].label == "Left" else "left",
+                    "keypoints_px": [[p.x * pixels.shape[1] - 0.5, p.y * pixels.shape[0] - 0.5] for p in flat],
+                    "joints_m": [[p.x, p.y, p.z] for p in world],
+                }
+            print(json.dumps({"seconds": seconds, "hand": hand}), flush=True)

@@ -1,0 +1,74 @@
+"""MediaPipe Hands, with its default settings for still photos, in a process and an environment of its own."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from handkb.core.errors import DownloadError, InputError
+from handkb.core.progress import progress
+from handkb.hand.skeleton import Side
+from handkb.imaging.crop import Image
+from handkb.network.pretrained import MEDIAPIPE_WHEEL, home
+
+SCRIPT = Path(__file__).with_name("mediapipe_script.py")
+
+
+class PeerHand(NamedTuple):
+    side: Side
+    keypoints_px: np.ndarray
+    joints_m: np.ndarray
+
+
+Peer = Callable[[Image], tuple[PeerHand | None, float]]
+"""A photo's first hand, and the seconds that MediaPipe took by its own clock."""
+
+
+def install_mediapipe() -> Path:
+    """The Python of an environment in the cache. MediaPipe's pins would clash with handkb's."""
+    folder = home() / "mediapipe-environment"
+    python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    if not (done := folder / "installed").exists():
+        with progress(f"Installing {MEDIAPIPE_WHEEL} (once)", None):
+            for command in ([sys.executable, "-m", "venv", folder], [python, "-m", "pip", "install", MEDIAPIPE_WHEEL]):
+                result = subprocess.run(list(map(str, command)), capture_output=True, text=True, errors="replace")
+                if result.returncode:
+                    raise DownloadError(f"{folder}: cannot install {MEDIAPIPE_WHEEL} ({_last_line(result.stderr)})")
+        done.touch()
+    return python
+
+
+@contextmanager
+def running(python: Path) -> Iterator[Peer]:
+    pipe = subprocess.PIPE
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        (Path(folder) / "errors.txt").open("w+", errors="replace") as errors,
+        subprocess.Popen([python, "-I", SCRIPT], stdin=pipe, stdout=pipe, stderr=errors, bufsize=0) as process,
+    ):
+
+        def ask(image: Image) -> tuple[PeerHand | None, float]:
+            assert process.stdin and process.stdout
+            np.save(path := Path(folder) / "photo.npy", image)
+            with suppress(BrokenPipeError):
+                process.stdin.write(f"{json.dumps(str(path))}\n".encode())
+            if not (line := process.stdout.readline()):
+                errors.seek(0)
+                raise InputError(f"{python}: MediaPipe stopped ({_last_line(errors.read())})")
+            answer = json.loads(line)
+            if (hand := answer["hand"]) is not None:
+                hand = PeerHand(hand["side"], np.array(hand["keypoints_px"]), np.array(hand["joints_m"]))
+            return hand, answer["seconds"]
+
+        yield ask
+
+
+def _last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2]
