@@ -7,10 +7,10 @@ from typing import Literal, Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import normalize, pad
 
 from handkb.core.likelihood import Schedule
-from handkb.core.members import MemberLinear, Network, Stacked
+from handkb.core.members import MemberLinear, Network, Outputs, Stacked
 from handkb.core.recipe import Recipe
 from handkb.core.stage1 import Stage1
 from handkb.core.tables import Table
@@ -29,7 +29,7 @@ _SMALL = Recipe(
     max_rounds=10,
     kc_examples=1024,
     stage1=Stage1(epochs=0.2, align_weight=1e-3, laplace_batches=20),
-    schedule=Schedule(epsilon=0.06, alpha_max=1.0),
+    schedule=Schedule(alpha_max=1.5),
     continuous=True,
 )
 # The paper's weight decay of 5e-4 is read as PyTorch's, which weighs half the squared norm.
@@ -73,6 +73,11 @@ class GrayCifar10(InvariantClassifier):
     def build_model(self) -> Network:
         build, features = BODIES[self.network]
         return Network(Stacked(self.members, build), MemberLinear(self.members, features, 10))
+
+    def predict(self, model: Network, inputs: Tensors) -> Outputs:
+        """Eq. 36 gets embeddings of length one. Else the features grow to chase their own distances, without end."""
+        prediction: Outputs = model(inputs["x"])
+        return prediction._replace(embedding=normalize(prediction.embedding.detach(), dim=-1))
 
     def _augmented(self, rows: Tensors, random: torch.Generator) -> Tensors:
         count, shift = len(rows["image"]), abs(self.shift_px)
