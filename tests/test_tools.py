@@ -38,7 +38,7 @@ def test_the_paper_preset_is_as_published():
     architecture, recipe = PRESETS["paper"].architecture, PRESETS["paper"].recipe
     assert (architecture.encoder, architecture.trunk, architecture.members) == ("resnet50", "separate", 5)
     assert (recipe.method, recipe.learning_rate, recipe.anneal, recipe.batch_size) == ("full", 1e-5, False, 64)
-    assert tuple(vars(recipe.schedule).values()) == (1e-3, 1e-3, 2, 0.7, 0.3, 100)
+    assert tuple(vars(recipe.schedule).values()) == (1e-3, 1e-3, 2, 0.7, 0.3, 100, "published")
 
 
 def test_the_papers_pipeline_with_mano_trains_whole_trunks_and_is_evaluated(tool, freihand, mano_file, tmp_path):
