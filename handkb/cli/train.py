@@ -36,7 +36,7 @@ def main(arguments: Sequence[str]) -> int | None:
         Args:
             labels: Files from `handkb label`. One that is named twice counts twice.
             out: The run's folder.
-            preset: Sets the defaults of the flags below: default, resnet50, paper or shared-trunk.
+            preset: Sets the defaults of the flags below: default, robust, resnet50, paper or shared-trunk.
             mano: Train your MANO_RIGHT file in place of the open hand.
             imagenet: ResNet-50's weights as a safetensors file, in place of the download.
         """

@@ -1,4 +1,4 @@
-"""Training examples: hands in photos, each with 2D keypoints and a side. Nothing three-dimensional is kept here."""
+"""Training examples: hands in photos, each with 2D keypoints and a side. None has 3D truth."""
 
 import hashlib
 import zlib
@@ -27,6 +27,8 @@ class Examples:
     left: Bool[np.ndarray, " n"]
     group: Int[np.ndarray, " n"]
     """Examples of one photo or one pose share a number, and are never split."""
+    depths_px: Float[np.ndarray, "n 21"] | None = None
+    """The labeller's guesses, if any example has them. NaN for those that do not."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -41,18 +43,19 @@ class Examples:
         return np.flatnonzero(chosen), np.flatnonzero(~chosen)
 
     def take(self, indices: np.ndarray) -> "Examples":
-        arrays = (self.album, self.names, self.keypoints_px, self.left, self.group)
-        return Examples(self.albums, *(array[indices] for array in arrays))
+        arrays = (self.album, self.names, self.keypoints_px, self.left, self.group, self.depths_px)
+        return Examples(self.albums, *(array[indices] for array in arrays if array is not None))
 
     def digest(self) -> str:
         """Identifies the examples, wherever their albums lie."""
         content = "\n".join(self.names).encode() + self.keypoints_px.tobytes() + self.left.tobytes()
+        content += b"" if self.depths_px is None else self.depths_px.tobytes()
         return hashlib.sha256(content).hexdigest()[:16]
 
 
 def from_label_files(paths: Sequence[Path]) -> Examples:
     """Hands with fewer than `MIN_KEYPOINTS` points are left out. A file that is named twice counts twice."""
-    albums, rows = [], []
+    albums, rows, depths = [], [], []
     for number, path in enumerate(paths):
         labels = read_labels(path)
         if not labels.album.exists():
@@ -63,10 +66,12 @@ def from_label_files(paths: Sequence[Path]) -> Examples:
             if hands and name not in present:
                 raise InputError(f"{path}: labels {name}, which is not in {labels.album}")
             group = zlib.crc32(f"{labels.album.name}/{name}".encode())
-            usable = (hand for hand in hands if np.isfinite(hand.keypoints_px).all(-1).sum() >= MIN_KEYPOINTS)
-            rows += [
-                (number, name, hand.keypoints_px.astype(np.float32), hand.side == "left", group) for hand in usable
-            ]
+            for hand in hands:
+                if np.isfinite(hand.keypoints_px).all(-1).sum() >= MIN_KEYPOINTS:
+                    rows.append((number, name, hand.keypoints_px.astype(np.float32), hand.side == "left", group))
+                    depths.append(np.full(21, np.nan) if hand.depths_px is None else hand.depths_px)
     if not rows:
         raise InputError(f"{', '.join(map(str, paths)) or 'no label file was given'}: no labelled hand to train on")
-    return Examples(albums, *(np.array(column) for column in zip(*rows, strict=True)))
+    album, names, keypoints_px, left, groups = map(np.array, zip(*rows, strict=True))
+    depths_px = None if np.isnan(depths).all() else np.array(depths, np.float32)
+    return Examples(albums, album, names, keypoints_px, left, groups, depths_px)

@@ -19,9 +19,9 @@ from handkb.core.files import sha256
 from handkb.core.progress import progress, track
 from handkb.core.task import Batch
 from handkb.core.tensor_file import load_tensors, restore, save_tensors
-from handkb.data.views import Views
+from handkb.data.views import Views, as_batch
 from handkb.network.architecture import Architecture
-from handkb.network.encoders import FROZEN_CHANNELS, Crops, FrozenEncoder, frozen_encoder
+from handkb.network.encoders import FROZEN_CHANNELS, Crops, FrozenEncoder, LandmarkEncoder, frozen_encoder
 from handkb.network.pretrained import home
 from handkb.network.projection import Projection
 
@@ -42,6 +42,7 @@ class FeatureCache:
     keypoints: torch.Tensor
     left: torch.Tensor
     shape: tuple[int, ...]
+    depths: torch.Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -56,9 +57,9 @@ class FeatureCache:
             for row, target in zip(rows.tolist(), features, strict=True):
                 file.seek(row * target.nbytes)
                 file.readinto(target.data)
-        return Batch(
-            {"features": torch.from_numpy(features)}, {"keypoints": self.keypoints[rows], "left": self.left[rows]}
-        )
+        labels = {"keypoints": self.keypoints, "left": self.left, "depths": self.depths}
+        chosen = {name: values[rows] for name, values in labels.items() if values is not None}
+        return Batch({"features": torch.from_numpy(features)}, chosen)
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,8 @@ class Extractor:
     def folder(self, views: Views, *more: object) -> Path:
         identity = [VERSION, views.examples.digest(), views.framing, views.zoom, self.architecture.encoder]
         identity += [self.architecture.channels, self.weights and sha256(self.weights), *more]
+        if views.occluded or self.architecture.landmark_channels:
+            identity += [views.occluded, self.architecture.landmark_channels]
         folder = home() / "features" / hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
         folder.mkdir(parents=True, exist_ok=True)
         return folder
@@ -95,7 +98,8 @@ def fit_projection(views: Views, extractor: Extractor) -> Path:
             projection = Projection(FROZEN_CHANNELS[network.encoder], network.channels)
             chosen = np.random.default_rng(0).permutation(len(views))[: PROJECTION_VIEWS[network.encoder]].tolist()
             crops = (views.batch([index], 0).inputs["crops"] for index in track(chosen, "Fitting the projection"))
-            projection.fit(extractor(crop).flatten(0, -2).cpu() for crop in crops)
+            readout = LandmarkEncoder().readout() if network.landmark_channels else None
+            projection.fit((extractor(crop).flatten(0, -2).cpu() for crop in crops), readout, network.landmark_channels)
             save_tensors(path, projection.state_dict())
     return path
 
@@ -122,21 +126,18 @@ def cache_features(views: Views, draws: int, extractor: Extractor, projection_fi
                     continue
                 advance(len(missing.pop(path)))
     parts = [load_tensors(path) for path in chunks]
-    keypoints, left = (torch.cat([labels[name] for labels, _ in parts]) for name in ("keypoints", "left"))
-    return FeatureCache(folder, projection.cpu(), np.arange(total), keypoints, left, tuple(parts[0][1]["shape"]))
+    labels = {name: torch.cat([part[name] for part, _ in parts]) for name in parts[0][0]}
+    return FeatureCache(folder, projection.cpu(), np.arange(total), shape=tuple(parts[0][1]["shape"]), **labels)
 
 
 def _fill(path: Path, rows: range, views: Views, extractor: Extractor, projection: Projection) -> None:
     """Write the features of `rows`, then their labels at `path`, which marks the chunk as done."""
-    made = [views.view(row % len(views), row // len(views)) for row in rows]
-    crops = torch.from_numpy(np.stack([view.pixels for view in made]))
-    parts = crops.split(4 if extractor.device.type == "cpu" else 64)
+    inputs, labels = as_batch([views.view(row % len(views), row // len(views)) for row in rows])
+    parts = inputs["crops"].split(4 if extractor.device.type == "cpu" else 64)
     features = torch.cat([projection(extractor(part)).half().cpu() for part in parts]).numpy()
     with path.with_name("features.f16").open("rb+") as file:
         file.seek(rows.start * features[0].nbytes)
         file.write(features.tobytes())
         file.flush()
         os.fsync(file.fileno())
-    keypoints = torch.from_numpy(np.stack([view.keypoints for view in made]).astype(np.float32))
-    labels = {"keypoints": keypoints, "left": torch.tensor([view.left for view in made])}
     save_tensors(path, labels, {"shape": features.shape[1:]})

@@ -2,6 +2,7 @@
 
 The first line is a header: `{"format": 1, "photos": <album, relative to this file>, "labeller": <who made them>}`.
 Each further line is a photo: `{"photo": <name>, "hands": [{"side", "keypoints_px"}]}`, with null for a missing point.
+A hand may have `depths_px` too.
 """
 
 import json
@@ -25,6 +26,8 @@ class HandLabel:
     side: Side
     keypoints_px: Float[np.ndarray, "21 2"]
     """NaN where a point is missing."""
+    depths_px: Float[np.ndarray, "21"] | None = None
+    """A guess at how far each point lies behind the others, at the scale of the hand in the photo."""
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,12 @@ def header_line(path: Path, album: Path, labeller: str) -> str:
 
 
 def photo_line(name: str, hands: Sequence[HandLabel]) -> str:
-    def points(hand: HandLabel) -> list[list[float] | None]:
-        return [None if np.isnan(point).any() else point.round(2).tolist() for point in hand.keypoints_px]
+    def record(hand: HandLabel) -> dict[str, Any]:
+        points = [None if np.isnan(point).any() else point.round(2).tolist() for point in hand.keypoints_px]
+        depths = {} if hand.depths_px is None else {"depths_px": hand.depths_px.round(2).tolist()}
+        return {"side": hand.side, "keypoints_px": points, **depths}
 
-    return json.dumps({"photo": name, "hands": [{"side": h.side, "keypoints_px": points(h)} for h in hands]}) + "\n"
+    return json.dumps({"photo": name, "hands": list(map(record, hands))}) + "\n"
 
 
 def read_labels(path: Path) -> Labels:
@@ -83,4 +88,7 @@ def _hand(record: dict[str, Any]) -> HandLabel:
     points = np.array([[np.nan] * 2 if point is None else point for point in record["keypoints_px"]], float)
     if points.shape != (21, 2) or np.isinf(points).any():
         raise ValueError("keypoints_px must be 21 points, each [x, y] or null")
-    return HandLabel(record["side"], points)
+    depths = None if record.get("depths_px") is None else np.array(record["depths_px"], float)
+    if depths is not None and (depths.shape != (21,) or not np.isfinite(depths).all()):
+        raise ValueError("depths_px must be 21 numbers")
+    return HandLabel(record["side"], points, depths)

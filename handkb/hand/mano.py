@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import roma
 import torch
 from jaxtyping import Float
@@ -53,7 +54,6 @@ class Mano(HandModel):
     shapedirs: Tensor
     posedirs: Tensor
     regressor: Tensor
-    weights: Tensor
     hands_mean: Tensor
     frames: Tensor
     to_yxz: Tensor
@@ -84,6 +84,9 @@ class Mano(HandModel):
             R_wrist_mano=torch.tensor([[0.0, 0, 1], [1, 0, 0], [0, 1, 0]]),
         )
 
+    def skinning(self) -> Float[Tensor, "778 16"]:
+        return self.weights[:, [0, *(1 + self.mano_order.argsort()).tolist()]]
+
     def local_rotations(self, pose: Pose) -> Float[Tensor, "*n 15 3 3"]:
         """F^T Ry Rx Rz F, in MANO's axes and in this project's joint order. No mean pose is added."""
         yxz = (self.to_yxz * pose[..., None, :]).sum(-1)
@@ -96,6 +99,13 @@ class Mano(HandModel):
         model = (self.template, self.shapedirs, self.posedirs, self.regressor, self._parents, self.weights)
         vertices, _ = lbs(shape.reshape(-1, 10), torch.cat([root, fingers], 1), *model, pose2rot=False)
         return vertices.reshape(*local.shape[:-3], -1, 3)
+
+    def mesh_of_smplx(self, global_orient: np.ndarray, hand_pose: np.ndarray, betas: np.ndarray) -> np.ndarray:
+        """Vertices from the wrist, for smplx's parameters with `flat_hand_mean=False` and no PCA."""
+        turn, pose, shape = map(self.template.new_tensor, (global_orient, hand_pose, betas))
+        local = roma.rotvec_to_rotmat((pose + self.hands_mean).view(15, 3))[self.mano_order.argsort()]
+        wrist = self.regressor[0] @ (self.template + self.shapedirs @ shape)
+        return np.asarray(((self.skin(local, shape) - wrist) @ roma.rotvec_to_rotmat(turn).T).double().numpy())
 
     def skeleton(self, pose: Pose, shape: Shape) -> Skeleton:
         """As in FreiHAND, joints are regressed from the posed mesh, and tips are vertices."""

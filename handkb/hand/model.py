@@ -9,11 +9,13 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
 from handkb.hand.anatomy import JointLimits, Pose
+from handkb.hand.contact import Spheres, fit_spheres
 
 Shape = Float[Tensor, "*n 10"]
 
@@ -30,6 +32,7 @@ class HandModel(nn.Module, ABC):
     name: str
     limits: JointLimits
     faces: Tensor
+    weights: Tensor
     template: Tensor
     """Vertices of the straight hand of mean shape, as the model's file has them."""
     file: Path | None = None
@@ -40,6 +43,15 @@ class HandModel(nn.Module, ABC):
 
     @abstractmethod
     def mesh(self, pose: Pose, shape: Shape) -> Float[Tensor, "*n vertices 3"]: ...
+
+    def skinning(self) -> Float[Tensor, "vertices 16"]:
+        """Each bone's share in each vertex, in this project's order of joints."""
+        return self.weights
+
+    def spheres(self) -> Spheres[np.ndarray]:
+        pose, shape = self.template.new_zeros(15, 3), self.template.new_zeros(10)
+        parts = (self.skeleton(pose, shape).keypoints_m, self.mesh(pose, shape), self.skinning())
+        return fit_spheres(*(part.cpu().double().numpy() for part in parts))
 
     def fingerprint(self) -> str:
         """The same for one model in any file format."""

@@ -36,7 +36,6 @@ class OpenHand(HandModel):
     keypoint_shapes: Tensor
     frames: Tensor
     """For each bending joint, the axes of flexion, abduction and twist, as columns."""
-    weights: Tensor
     parents: Tensor
     joints: Tensor
 

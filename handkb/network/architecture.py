@@ -7,6 +7,7 @@ from handkb.core.errors import InputError
 
 EncoderName = Literal["landmark", "resnet50"]
 Framing = Literal["upright", "whole"]
+MAX_LANDMARK_CHANNELS = 63
 
 
 @dataclass(frozen=True)
@@ -29,15 +30,28 @@ class Architecture:
     iterations: int = 3
     label_offsets: bool = True
     """Learn where the labeller puts each keypoint, relative to the hand model's joint."""
+    depth_sigma: bool = False
+    """Predict each keypoint's error in depth too. It is learned from labels that have depths."""
+    landmark_channels: int = 0
+    """How many of `channels` are given to the directions in which the landmark network reads its own keypoints."""
+    refine: bool = False
+    """Move each answer towards the keypoints that found the hand, and its digits out of each other."""
 
     def __post_init__(self) -> None:
         for name, hint in get_type_hints(type(self)).items():
             value = getattr(self, name)
             if get_args(hint) and value not in get_args(hint):
                 raise InputError(f"{name} is {value!r}; expected one of {', '.join(get_args(hint))}")
-            if hint in (int, float) and not (isinstance(value, hint | int) and value > 0):
+            if (
+                hint in (int, float)
+                and name != "landmark_channels"
+                and not (isinstance(value, hint | int) and value > 0)
+            ):
                 raise InputError(f"{name} must be a positive {hint.__name__}, not {value!r}")
         if self.encoder == "landmark" and (self.trunk, self.neck, self.framing) != ("frozen", "pooled", "upright"):
             raise InputError("the landmark encoder needs trunk frozen, neck pooled and framing upright")
+        most = min(self.channels, MAX_LANDMARK_CHANNELS) if self.encoder == "landmark" else 0
+        if self.landmark_channels not in range(most + 1):
+            raise InputError(f"landmark_channels must be from 0 to {most}, not {self.landmark_channels!r}")
         if self.neck == "spatial" and self.trunk != "frozen":
             raise InputError("the spatial neck needs trunk frozen")

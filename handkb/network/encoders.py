@@ -45,6 +45,12 @@ class LandmarkEncoder(nn.Module):
     def forward(self, crops: Crops) -> Float[Tensor, "batch 1152"]:
         return self.graph(crops.permute(0, 3, 1, 2) / 255)[-1]
 
+    def readout(self) -> Float[Tensor, "1152 126"]:
+        """The network's own linear maps from its features to its image and world landmarks."""
+        return torch.cat(
+            [weight for weight in self.graph.weights.values() if weight.shape == (63, LANDMARK_FEATURES)]
+        ).T
+
 
 class ResNet(nn.Module):
     """ResNet-50 without its classifier. With `recompute` it keeps 3 MB of activations a crop, instead of 85."""

@@ -3,18 +3,20 @@
 import json
 import logging
 import warnings
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import onnx
 import torch
 from torch import Tensor, nn
 
+from handkb.hand.catalogue import load_hand
 from handkb.imaging.crop import CROP_SIZE
 from handkb.network.checkpoint import load_network
 from handkb.network.manifest import Manifest
 from handkb.network.mediapipe import LANDMARK_FEATURES
-from handkb.network.runtime import Answer, Rig
-from handkb.network.torch_runtime import Readout, encoder_of, rig_of
+from handkb.network.runtime import Answer, Posture, Rig
+from handkb.network.torch_runtime import Poser, Readout, encoder_of, rig_of
 
 FORMAT = 1
 
@@ -38,10 +40,18 @@ def heads_as_onnx(manifest: Manifest) -> tuple[bytes, Rig]:
     network = load_network(manifest)
     assert network.projection is not None
     model = _trace(nn.Sequential(network.projection, Readout(network)), "features", torch.zeros(2, LANDMARK_FEATURES))
-    return model.SerializeToString(), rig_of(network.hand)
+    return model.SerializeToString(), rig_of(network.hand, network.label_offsets)
 
 
-def _trace(module: nn.Module, name: str, example: Tensor) -> onnx.ModelProto:
+def poser_as_onnx(manifest: Manifest) -> bytes:
+    """From one hand's angles and shape to the fields of `Posture`."""
+    return bytes(
+        _trace(Poser(load_hand(manifest.mano)), "values", torch.zeros(55), Posture._fields).SerializeToString()
+    )
+
+
+def _trace(module: nn.Module, name: str, example: Tensor, outputs: Sequence[str] = Answer._fields) -> onnx.ModelProto:
+    """An example with several axes is a batch, of any size."""
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel(logging.ERROR)
@@ -51,8 +61,8 @@ def _trace(module: nn.Module, name: str, example: Tensor) -> onnx.ModelProto:
                 module.eval(),
                 (example,),
                 input_names=[name],
-                output_names=Answer._fields,
-                dynamic_shapes=({0: "batch"},),
+                output_names=outputs,
+                dynamic_shapes=({0: "batch"},) if example.ndim > 1 else None,
                 dynamo=True,
                 verbose=False,
             )

@@ -51,7 +51,14 @@ class HandNetwork(nn.Module):
             features = channels * (1 if architecture.encoder == "landmark" else _POOLED_CELLS**2)
         scale, wrist_y = (8.0 / architecture.zoom, 0.6) if architecture.framing == "upright" else (6.0, 0.3)
         self.regressor = Regressor(
-            members, features, architecture.hidden, architecture.iterations, hand.limits, scale, wrist_y
+            members,
+            features,
+            architecture.hidden,
+            architecture.iterations,
+            hand.limits,
+            scale,
+            wrist_y,
+            architecture.depth_sigma,
         )
         # Where the labeller puts each keypoint, from the model's joint, in the frame of the bone that ends there.
         self.label_offsets = nn.Parameter(torch.zeros(members, 1, 21, 3)) if architecture.label_offsets else None

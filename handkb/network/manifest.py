@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +26,18 @@ class Calibration:
     keypoint: float = 1.52
     angle: float = 1.64
     fitted_on: str = ""
+    kinematic: bool = False
+    """The spreads are carried through the hand's kinematics. Only then do the next three apply."""
+    depth: float = 1.64
+    disagreement: float = 1.0
+    """Weight of the members' disagreement beside what they predict of their own error."""
+    floor_mm: float = 4.0
+    usual_mm: float | None = None
+    """The `epistemic_mm` that few of the photos of the fit exceeded."""
 
     def __post_init__(self) -> None:
-        if not all(math.isfinite(factor) and factor > 0 for factor in astuple(self)[:3]):
+        factors = (self.joint, self.keypoint, self.angle, self.depth, self.disagreement, self.floor_mm)
+        if not all(math.isfinite(factor) and factor > 0 for factor in (*factors, self.usual_mm or 1)):
             raise InputError("calibration factors must be positive")
 
 

@@ -1,7 +1,7 @@
 """MediaPipe's palm and landmark networks, frozen. They run in ONNX Runtime, or in torch on a device that is named."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from jaxtyping import Float, UInt8
@@ -14,8 +14,8 @@ PALM_SIZE = 192
 LANDMARK_FEATURES = 1152
 _OUTPUTS = {
     pretrained.PALM: (279, 276),
-    pretrained.LANDMARK: (165, 164, 162, 160),
-    pretrained.LANDMARK_LITE: (167, 166, 164, 162),
+    pretrained.LANDMARK: (165, 164, 162, 166, 120, 142, 160),
+    pretrained.LANDMARK_LITE: (167, 166, 164, 168, 162),
 }
 
 
@@ -47,7 +47,7 @@ class ImageNetwork:
 
 
 class PalmNetwork(ImageNetwork):
-    """A 192² picture in; for each of 2,016 anchors, 18 offsets in pixels and a logit out."""
+    """A square picture in, 192 pixels wide or another multiple of 32; for each anchor, 18 offsets and a logit out."""
 
     def __init__(self, device: str | None = None) -> None:
         super().__init__(pretrained.PALM, device)
@@ -61,6 +61,10 @@ class Landmarks:
     right: float
     """Probability that the crop shows a right hand."""
     features: Float[np.ndarray, " channels"]
+    depths: Float[np.ndarray, "21"] = field(default_factory=lambda: np.zeros(21))
+    """Of its world landmarks, from their mean, in the units of `keypoints`."""
+    maps: Sequence[Float[np.ndarray, "channels cells cells"]] = ()
+    """Of the full network: its last layers of 28 and of 14 cells a side."""
 
 
 class LandmarkNetwork:
@@ -70,5 +74,8 @@ class LandmarkNetwork:
         self._network = ImageNetwork(pretrained.LANDMARK_LITE if lite else pretrained.LANDMARK, device)
 
     def __call__(self, crop: UInt8[np.ndarray, "224 224 3"]) -> Landmarks:
-        points, presence, right, features = self._network(crop)
-        return Landmarks(points.reshape(21, 3)[:, :2] / 112 - 1, presence.item(), right.item(), features)
+        points, presence, right, world, *maps, features = self._network(crop)
+        keypoints, world = points.reshape(21, 3)[:, :2] / 112 - 1, world.reshape(21, 3)
+        world = world - world.mean(0)
+        scale = np.linalg.norm(keypoints - keypoints.mean(0)) / (np.linalg.norm(world[:, :2]) + 1e-9)
+        return Landmarks(keypoints, presence.item(), right.item(), features, scale * world[:, 2], maps)

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from handkb.core.progress import progress
+from handkb.hand.contact import Spheres
 from handkb.imaging.crop import Image
 from handkb.network.compiled import Arrays, Session, cached
 from handkb.network.manifest import Manifest
@@ -27,6 +28,18 @@ class Answer(NamedTuple):
     """Crop coordinates per metre."""
     member_keypoints: Float[np.ndarray, "members 21 2"]
     member_sigmas: Float[np.ndarray, "members 21"]
+    member_depth_sigmas: Float[np.ndarray, "members 21"]
+    """The same as `member_sigmas`, unless the checkpoint learned them."""
+    bone_rotations: Float[np.ndarray, "16 3 3"]
+
+
+class Posture(NamedTuple):
+    """A right hand in the wrist's frame."""
+
+    pose: Float[np.ndarray, "15 3"]
+    joints_m: Float[np.ndarray, "21 3"]
+    vertices_m: Float[np.ndarray, "vertices 3"]
+    bone_rotations: Float[np.ndarray, "16 3 3"]
 
 
 class Rig(NamedTuple):
@@ -37,6 +50,11 @@ class Rig(NamedTuple):
     high_rad: Float[np.ndarray, "15 3"]
     vertex_shares: Float[np.ndarray, "vertices 21"]
     """Spreads a value of each joint over the vertices near it."""
+    axes: Float[np.ndarray, "2 15 3 3"]
+    """Of flexion, abduction and twist in the straight hand, as columns; see `Twists.at`."""
+    skinning: Float[np.ndarray, "vertices 16"]
+    label_offsets_m: Float[np.ndarray, "21 3"]
+    spheres: Spheres[np.ndarray]
 
 
 class Runtime(Protocol):
@@ -46,6 +64,9 @@ class Runtime(Protocol):
         """A row for each crop, which only this kind of runtime can read."""
 
     def answer(self, encoded: np.ndarray) -> list[Answer]: ...
+
+    def posture(self, pose: np.ndarray, shape: np.ndarray) -> Posture:
+        """The hand at the nearest pose within its limits."""
 
 
 def answers(outputs: Sequence[np.ndarray]) -> list[Answer]:
@@ -59,18 +80,25 @@ class OnnxRuntime:
     def __init__(self, manifest: Manifest, landmarks: LandmarkNetwork) -> None:
         def translate() -> Arrays:
             with progress("Preparing the checkpoint for this CPU (once)", None):
-                from handkb.network.export import heads_as_onnx
+                from handkb.network.export import heads_as_onnx, poser_as_onnx
 
                 model, rig = heads_as_onnx(manifest)
-            return {"model": np.frombuffer(model, np.uint8), **rig._asdict()}
+                graphs = {"heads": model, "poser": poser_as_onnx(manifest)}
+            arrays = {name: np.frombuffer(graph, np.uint8) for name, graph in graphs.items()}
+            return arrays | {name: getattr(rig, name) for name in Rig._fields[:-1]} | rig.spheres._asdict()
 
         manifest.check_weights()
         arrays = cached(f"{manifest.weights_sha256} {manifest.architecture} {manifest.hand_fingerprint}", translate)
-        self._heads, self._landmarks = Session(arrays.pop("model").tobytes(), threads=1), landmarks
-        self.rig = Rig(**arrays)
+        self._heads, self._poser = (Session(arrays.pop(name).tobytes(), threads=1) for name in ("heads", "poser"))
+        self._landmarks, spheres = landmarks, Spheres(*(arrays.pop(name) for name in Spheres._fields))
+        self.rig = Rig(**arrays, spheres=spheres)
 
     def encode(self, crops: Sequence[Image]) -> np.ndarray:
         return np.stack([self._landmarks(crop).features for crop in crops])
 
     def answer(self, encoded: np.ndarray) -> list[Answer]:
         return answers(self._heads(encoded))
+
+    def posture(self, pose: np.ndarray, shape: np.ndarray) -> Posture:
+        outputs = self._poser(np.concatenate([pose.ravel(), shape], dtype=np.float32))
+        return Posture(*(output.astype(float) for output in outputs))

@@ -72,7 +72,7 @@ class _Converter:
                 scales = np.divide(self.shape(output), self.shape(inputs[0]))
                 y = self.node("Resize", x, "", scales, mode="linear", coordinate_transformation_mode=mode)
             case "RESHAPE":
-                shape = np.array([-1, *self.shape(output)[1:]])
+                shape = np.array([0, -1, self.shape(output)[-1]])
                 y = self.node("Reshape", self.node("Transpose", x, perm=[0, 2, 3, 1]), shape)
             case "CONCATENATION":
                 y = self.node("Concat", *(f"t{tensor}" for tensor in inputs), axis=1)
@@ -132,7 +132,14 @@ class _Converter:
         return [shape[axis] for axis in (0, 3, 1, 2)] if len(shape) == 4 else shape
 
     def declare(self, index: int) -> Any:
-        return helper.make_tensor_value_info(f"t{index}", TensorProto.FLOAT, ["batch", *self.shape(index)[1:]])
+        """Pictures may have any size that the strides divide, and so the number of anchors is free too."""
+        sizes = self.shape(index)[1:]
+        axes: dict[int, list[Any]] = {
+            1: sizes,
+            2: ["anchors", sizes[-1]],
+            3: [sizes[0], f"height{index}", f"width{index}"],
+        }
+        return helper.make_tensor_value_info(f"t{index}", TensorProto.FLOAT, ["batch", *axes[len(sizes)]])
 
 
 def _options(operator: Any, kind: type) -> Any:

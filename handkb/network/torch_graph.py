@@ -73,7 +73,7 @@ def _apply(kind: str, settings: dict[str, Any], x: Tensor, *more: Any) -> Tensor
         case "Transpose":
             return x.permute(settings["perm"])
         case "Reshape":
-            return x.reshape(more[0])
+            return x.reshape(x.shape[0], *more[0][1:])
         case "Concat":
             return torch.cat([x, *more], settings["axis"])
         case "Identity":

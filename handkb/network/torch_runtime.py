@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import roma
 import torch
 from torch import Tensor, nn
 
@@ -11,9 +12,9 @@ from handkb.hand.posing import pose_hand
 from handkb.imaging.crop import Image
 from handkb.network.checkpoint import load_network
 from handkb.network.encoders import frozen_module
-from handkb.network.hand_network import HandNetwork
+from handkb.network.hand_network import OFFSET_UNIT_M, HandNetwork
 from handkb.network.manifest import Manifest
-from handkb.network.runtime import Answer, Rig, answers
+from handkb.network.runtime import Answer, Posture, Rig, answers
 
 
 class Readout(nn.Module):
@@ -27,9 +28,24 @@ class Readout(nn.Module):
         prediction, hand = self.network({"crops" if self.network.trunks else "features": encoded}), self.network.hand
         estimate, members_m = prediction.estimate, prediction.skeleton.keypoints_m
         pose, shape = estimate.pose.mean(0), estimate.shape.mean(0)
-        mean = (pose, shape, hand.skeleton(pose, shape).keypoints_m, hand.mesh(pose, shape))
+        joints_m, rotations = hand.skeleton(pose, shape)
         each = (estimate.pose, members_m, estimate.rotation, estimate.scale, estimate.project(members_m))
-        return *mean, *(values.transpose(0, 1) for values in (*each, estimate.sigma))
+        sigmas = (estimate.sigma, 1 * estimate.sigma if estimate.depth_sigma is None else estimate.depth_sigma)
+        members = (values.transpose(0, 1) for values in (*each, *sigmas))
+        return pose, shape, joints_m, hand.mesh(pose, shape), *members, rotations
+
+
+class Poser(nn.Module):
+    """From 45 angles and the shape to the fields of `Posture`."""
+
+    def __init__(self, hand: HandModel) -> None:
+        super().__init__()
+        self.hand = hand
+
+    def forward(self, values: Tensor) -> tuple[Tensor, ...]:
+        pose, shape = self.hand.limits.clamp(values[:45].view(15, 3)), values[45:]
+        joints_m, rotations = self.hand.skeleton(pose, shape)
+        return pose, joints_m, self.hand.mesh(pose, shape), rotations
 
 
 def encoder_of(network: HandNetwork, manifest: Manifest) -> nn.Module:
@@ -39,11 +55,24 @@ def encoder_of(network: HandNetwork, manifest: Manifest) -> nn.Module:
     return nn.Sequential(frozen_module(manifest.architecture.encoder, manifest.imagenet), network.projection)
 
 
-def rig_of(hand: HandModel) -> Rig:
+def rig_of(hand: HandModel, label_offsets: Tensor | None = None) -> Rig:
     straight = pose_hand(hand, np.zeros((15, 3)), np.zeros(10), np.eye(4))
     nearness = (np.linalg.norm(straight.vertices_m[:, None] - straight.joints_m, axis=-1) + 1e-3) ** -4
     low, high = (bound.cpu().double().numpy() for bound in (hand.limits.low, hand.limits.high))
-    return Rig(straight.faces, low, high, nearness / nearness.sum(1, keepdims=True))
+    offsets_m = np.zeros((21, 3)) if label_offsets is None else OFFSET_UNIT_M * label_offsets.mean((0, 1)).numpy()
+    shares, skinning = nearness / nearness.sum(1, keepdims=True), hand.skinning().double().numpy()
+    return Rig(straight.faces, low, high, shares, _axes(hand), skinning, offsets_m, hand.spheres())
+
+
+def _axes(hand: HandModel) -> np.ndarray:
+    """An angle of one radian alone gives its axis. Two together show which of them the other one turns."""
+    alone = torch.eye(45).view(15, 3, 15, 3)
+    poses = torch.cat([alone, alone[:, :2].sum(1, keepdim=True)], 1)
+    own = hand.skeleton(poses, torch.zeros(15, 4, 10)).rotations[torch.arange(15), :, torch.arange(1, 16)]
+    flexion_first = (own[:, 0] @ own[:, 1] - own[:, 3]).abs().amax((1, 2)) < 1e-3
+    with_parent = torch.stack([flexion_first, ~flexion_first, ~flexion_first], 1)[:, None]
+    axes = roma.rotmat_to_rotvec(own[:, :3]).mT
+    return np.asarray(torch.stack([axes * with_parent, axes * ~with_parent]).double().numpy())
 
 
 class TorchRuntime:
@@ -51,7 +80,7 @@ class TorchRuntime:
 
     def __init__(self, manifest: Manifest, device: torch.device) -> None:
         network = load_network(manifest)
-        self.rig, self._device = rig_of(network.hand), device
+        self.rig, self._device = rig_of(network.hand, network.label_offsets), device
         self._encoder, self._readout = encoder_of(network, manifest).to(device), Readout(network).to(device)
 
     @torch.no_grad()
@@ -61,3 +90,8 @@ class TorchRuntime:
     @torch.no_grad()
     def answer(self, encoded: np.ndarray) -> list[Answer]:
         return answers([output.cpu().numpy() for output in self._readout(torch.from_numpy(encoded).to(self._device))])
+
+    @torch.no_grad()
+    def posture(self, pose: np.ndarray, shape: np.ndarray) -> Posture:
+        values = torch.tensor(np.append(pose, shape), dtype=torch.float32, device=self._device)
+        return Posture(*(output.cpu().double().numpy() for output in Poser(self._readout.network.hand)(values)))

@@ -1,28 +1,52 @@
-"""Hands as a task of the core: joint limits are the knowledge, and 2D keypoints are the only labels."""
+"""Hands as a task of the core: anatomy is the knowledge, and 2D keypoints are the labels."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from handkb.core.constraints import Violation
+from handkb.core.errors import InputError
 from handkb.core.members import MemberLinear
 from handkb.core.task import Tensors
+from handkb.hand.contact import Spheres
 from handkb.hand.model import HandModel, carry
 from handkb.network.architecture import Architecture
 from handkb.network.hand_network import OFFSET_UNIT_M, HandNetwork, HandPrediction
 from handkb.network.projection import Projection
+from handkb.network.regressor import Estimate
+from handkb.tasks.hand_knowledge import contact, coupling
+
+DEPTH_SIGMA = 0.1
+"""In crop coordinates, about 13 mm. A guess at depth is never trusted more than this."""
 
 
 @dataclass(frozen=True)
 class HandLoss:
-    """Gaussian priors on what 2D labels alone would leave free."""
+    """The likelihood of the labels, Gaussian priors on what they leave free, and knowledge beyond joint limits."""
 
     shape_weight: float = 1.0
     """Precision of each shape value, for each example."""
     offset_weight: float = 2.0
     """Precision of each label offset in centimetres, for each example."""
+    tails: float | None = None
+    """Degrees of freedom of a Student's t for the labels, which forgives a wrong one. None is a Gaussian."""
+    depth_weight: float = 0.0
+    """Weight of the labeller's guesses at depth, where the labels have any."""
+    coupling: bool = False
+    """A finger's last joint follows its middle one."""
+    contact: bool = False
+    """Digits do not pass through each other."""
+
+    def __post_init__(self) -> None:
+        if self.depth_weight < 0 or (self.tails is not None and self.tails <= 0):
+            raise InputError(
+                f"depth_weight must not be negative, nor tails 0 or less: {self.depth_weight}, {self.tails}"
+            )
 
 
 @dataclass(frozen=True)
@@ -54,10 +78,16 @@ class HandTask:
         directions = nn.functional.normalize(features - features.mean(1, keepdim=True), dim=-1)
         return prediction._replace(embedding=directions * 0.3 * self.output_range(model).norm())
 
-    def violation(
-        self, model: HandNetwork, inputs: Tensors, prediction: HandPrediction
-    ) -> Float[Tensor, "members batch"]:
-        return model.hand.limits.violation(prediction.estimate.pose)
+    def violation(self, model: HandNetwork, inputs: Tensors, prediction: HandPrediction) -> Violation:
+        pose = prediction.estimate.pose
+        phi = {"limits": model.hand.limits.violation(pose)}
+        if self.loss.coupling:
+            phi["coupling"] = coupling(pose)
+        if self.loss.contact:
+            with torch.autocast(pose.device.type, enabled=False):
+                spheres = Spheres(*(pose.new_tensor(part) for part in self._spheres))
+                phi["contact"] = contact(spheres, prediction.skeleton)
+        return phi if len(phi) > 1 else phi["limits"]
 
     def nll(self, model: HandNetwork, prediction: HandPrediction, labels: Tensors) -> Float[Tensor, "members batch"]:
         estimate, (points_m, rotations) = prediction.estimate, prediction.skeleton
@@ -72,11 +102,43 @@ class HandTask:
             # The model is a right hand. A picture of a left hand is explained by its mirror image.
             x, y = estimate.project(points_m).unbind(-1)
             projected = torch.stack([torch.where(labels["left"][:, None], -x, x), y], -1)
-        return total + keypoint_nll(projected, estimate.sigma, target, known)
+            if self.loss.depth_weight and "depths" in labels:
+                total = total + self.loss.depth_weight * depth_nll(
+                    estimate, points_m, labels["depths"], self.loss.tails
+                )
+        return total + keypoint_nll(projected, estimate.sigma, target, known, self.loss.tails)
+
+    @cached_property
+    def _spheres(self) -> Spheres[np.ndarray]:
+        return self.hand.spheres()
 
 
 def keypoint_nll(
-    mean: Float[Tensor, "*n 21 2"], sigma: Float[Tensor, "*n 21"], target: Float[Tensor, "*n 21 2"], known: Tensor
+    mean: Float[Tensor, "*n 21 2"],
+    sigma: Float[Tensor, "*n 21"],
+    target: Float[Tensor, "*n 21 2"],
+    known: Tensor,
+    tails: float | None = None,
 ) -> Float[Tensor, "*n"]:
     """Eq. 64, for both coordinates of each keypoint that is known."""
-    return (known * (2 * sigma.log() + (target - mean).square().sum(-1) / (2 * sigma.square()))).sum(-1)
+    return (known * _nll((target - mean).square().sum(-1), sigma, 2, tails)).sum(-1)
+
+
+def depth_nll(
+    estimate: Estimate, points_m: Float[Tensor, "*n 21 3"], target: Float[Tensor, "*n 21"], tails: float | None
+) -> Float[Tensor, "*n"]:
+    """Depths from their mean. A predicted `depth_sigma` learns the misfit's size, but does not weigh it."""
+    depths = (points_m * estimate.rotation[..., None, 2, :]).sum(-1) * estimate.scale
+    known, misfit = target.isfinite().float(), depths - target.nan_to_num()
+    squares = (misfit - misfit.mean(-1, keepdim=True)).square()
+    nll = _nll(squares, squares.new_full((), DEPTH_SIGMA), 1, tails)
+    if estimate.depth_sigma is not None:
+        nll = nll + _nll(squares.detach(), estimate.depth_sigma, 1, tails)
+    return (known * nll).sum(-1)
+
+
+def _nll(squares: Tensor, sigma: Tensor, axes: int, tails: float | None) -> Tensor:
+    """Of a round Gaussian or Student's t, less its constant."""
+    if tails is None:
+        return axes * sigma.log() + squares / (2 * sigma.square())
+    return axes * sigma.log() + (tails + axes) / 2 * torch.log1p(squares / (tails * sigma.square()))

@@ -19,10 +19,14 @@ class Experiment:
     """Augmented views of each hand whose features a frozen trunk caches. An epoch passes over all of them."""
     share: float = 1.0
     """Train on this share of the photos."""
+    occluded: float = 0.0
+    """Share of upright views in which the hand is partly hidden, cut off, blurred or dark."""
 
     def __post_init__(self) -> None:
         if self.draws < 1 or not 0 < self.share <= 1:
             raise InputError(f"draws must be at least 1 and share within (0, 1], not {self.draws} and {self.share}")
+        if not 0 <= self.occluded <= 1:
+            raise InputError(f"occluded must be from 0 to 1, not {self.occluded}")
 
 
 _FROZEN = Recipe(
@@ -46,6 +50,12 @@ _PAPER = Experiment(
 
 PRESETS = {
     "default": Experiment(Architecture(), _FROZEN),
+    "robust": Experiment(
+        Architecture(depth_sigma=True, landmark_channels=63, refine=True),
+        replace(_FROZEN, epochs=24, later_epochs=0.5, max_rounds=4, schedule=replace(_FROZEN.schedule, epsilon=1e-4)),
+        HandLoss(tails=4.0, depth_weight=1.0, coupling=True, contact=True),
+        occluded=0.45,
+    ),
     "resnet50": Experiment(
         Architecture("resnet50", neck="spatial", zoom=0.9, channels=256),
         replace(

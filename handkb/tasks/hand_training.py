@@ -38,7 +38,7 @@ def train_hands(
     claim_folder(folder, description)  # Before hours of features, and not after them.
     data: Data
     if architecture.trunk == "frozen":
-        views = Views(examples, architecture.framing, architecture.zoom)
+        views = Views(examples, architecture.framing, architecture.zoom, experiment.occluded)
         extractor = Extractor(architecture, device, machine.mixed_precision != "no", imagenet)
         # The run keeps its projection: one fitted again on another machine would not suit its weights.
         kept = folder / "projection.safetensors"
@@ -47,7 +47,8 @@ def train_hands(
         cache = cache_features(views, experiment.draws, extractor, kept)
         data, projection = cache.only(chosen, len(examples)), cache.projection
     else:
-        data, projection = Views(examples.take(chosen), architecture.framing, architecture.zoom), None
+        data = Views(examples.take(chosen), architecture.framing, architecture.zoom, experiment.occluded)
+        projection = None
     task = HandTask(architecture, hand, experiment.loss, projection, imagenet)
     trained = train(task, data, experiment.recipe, folder, machine, description)
     if not trained.is_main_process:
