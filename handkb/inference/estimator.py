@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -13,14 +13,15 @@ from handkb.core.devices import choose_device, is_cpu
 from handkb.core.errors import InputError
 from handkb.hand.camera import Camera
 from handkb.hand.posing import PosedHand, pose_hand
-from handkb.hand.skeleton import ANGLES, SIDES, Side
+from handkb.hand.skeleton import SIDES, Side
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import Photo, PhotoLike, read_photo
-from handkb.inference.consensus import Consensus, consensus
+from handkb.inference.assembly import Assembler, Target
+from handkb.inference.consensus import consensus
 from handkb.inference.finder import HandFinder
-from handkb.inference.placement import photo_camera, wrist_transform
-from handkb.inference.result import Angle, Hand
-from handkb.inference.sides import strain
+from handkb.inference.placement import photo_camera
+from handkb.inference.result import Hand
+from handkb.inference.sides import CLEAR_MARGIN, strain
 from handkb.inference.sighting import Sighting
 from handkb.network.manifest import read_manifest
 from handkb.network.runtime import Answer, OnnxRuntime, Runtime
@@ -32,18 +33,11 @@ WHOLE_FRAME_PER_HAND = 2.0
 """A model of whole photos gets a crop this much wider than the hand, which is about how FreiHAND frames one."""
 
 
-class Target(NamedTuple):
-    crop: Crop
-    side: Side
-    score: float
-    encoded: np.ndarray | None = None
-    """The runtime's row for the crop, if finding the hand has already computed it."""
-
-
 class HandEstimator:
     """`checkpoint` is "default", "resnet50" or a folder. `mano` is for one that was trained with a MANO file.
 
     On a CPU, ONNX Runtime runs what it can. With `runtime="torch"`, and on a GPU, torch runs everything.
+    `refine` overrides whether the checkpoint's answers are moved onto the keypoints and out of themselves.
     """
 
     def __init__(
@@ -53,12 +47,14 @@ class HandEstimator:
         *,
         mano: str | os.PathLike[str] | None = None,
         runtime: Literal["auto", "torch"] = "auto",
+        refine: bool | None = None,
     ) -> None:
         if runtime not in ("auto", "torch"):
             raise InputError(f"runtime is {runtime!r}; expected 'auto' or 'torch'")
         self._manifest = manifest = read_manifest(checkpoint, None if mano is None else Path(mano))
         self.architecture, self.calibration = manifest.architecture, manifest.calibration
         self.training, self.hand_model = manifest.training, manifest.hand
+        self.refine = self.architecture.refine if refine is None else refine
         self.device = "cpu" if is_cpu(device) else str(choose_device(device))
         self._onnx = (self.device, runtime) == ("cpu", "auto")
         self._runtime: Runtime
@@ -149,22 +145,24 @@ class HandEstimator:
     def _target(self, photo: Photo, sighting: Sighting, known: Side | None) -> Target:
         if sighting.rival is None:
             return self._frame(sighting, sighting.side(known))
-        looks = [sighting.read_as(side) or sighting for side in SIDES]
+        looks = [sighting, sighting.rival] if sighting.view.mirrored else [sighting.rival, sighting]
         targets = [self._frame(look, side) for look, side in zip(looks, SIDES, strict=True)]
         encoded = self.encode(photo, targets)
         readings = [consensus(answer, self._runtime.rig) for answer in self._runtime.answer(encoded)]
-        best = np.argmin(list(map(strain, looks, [target.crop for target in targets], readings)))
-        return targets[best]._replace(score=sighting.presence, encoded=encoded[best])
+        strains = list(map(strain, looks, [target.crop for target in targets], readings))
+        best, doubt = np.argmin(strains), bool(np.ptp(strains) < CLEAR_MARGIN)
+        return targets[best]._replace(score=sighting.presence, encoded=encoded[best], side_in_doubt=doubt)
 
     def _frame(self, sighting: Sighting, side: Side) -> Target:
         if (self.architecture.encoder, self.architecture.zoom) == ("landmark", 1):
             shared = isinstance(self._runtime, OnnxRuntime)  # Its encoder is the network that found the hand.
-            return Target(sighting.view, side, sighting.presence, sighting.features if shared else None)
+            return Target(sighting.view, side, sighting.presence, sighting.features if shared else None, sighting)
         if self.architecture.framing == "upright":
-            return Target(sighting.crop(side).moved(zoom=self.architecture.zoom), side, sighting.presence)
+            crop = sighting.crop(side).moved(zoom=self.architecture.zoom)
+            return Target(crop, side, sighting.presence, None, sighting)
         low, high = sighting.keypoints_px.min(0), sighting.keypoints_px.max(0)
         (x, y), size_px = (low + high) / 2, WHOLE_FRAME_PER_HAND * max(*(high - low), 2)
-        return Target(Crop((x, y), size_px, mirrored=side == "left"), side, sighting.presence)
+        return Target(Crop((x, y), size_px, mirrored=side == "left"), side, sighting.presence, None, sighting)
 
     def _rows(self, pairs: Sequence[tuple[Photo, Target]]) -> np.ndarray:
         crops = [target.crop.cut(photo.pixels) for photo, target in pairs if target.encoded is None]
@@ -175,37 +173,7 @@ class HandEstimator:
         self, photo: Photo, targets: Sequence[Target], answers: Sequence[Answer], camera: Camera | None
     ) -> list[Hand]:
         readings = [consensus(answer, self._runtime.rig) for answer in answers]
-        pairs = list(zip(targets, readings, strict=True))
-        camera = camera or photo_camera(photo, max(read.scale * target.crop.size_px / 2 for target, read in pairs))
-        return [self._hand(target, reading, camera) for target, reading in pairs]
-
-    def _hand(self, target: Target, reading: Consensus, camera: Camera) -> Hand:
-        rig, transform = self._runtime.rig, wrist_transform(reading, target.crop, target.side, camera)
-        posed = PosedHand(reading.joints_m, reading.vertices_m, rig.faces).placed(transform, target.side)
-        joint_radius_mm = 1000 * self.calibration.joint * reading.joint_spread_m
-        return Hand(
-            side=target.side,
-            score=target.score,
-            keypoints_px=camera.project(posed.joints_m),
-            joints_m=posed.joints_m,
-            vertices_m=posed.vertices_m,
-            faces=posed.faces,
-            joint_radius_mm=joint_radius_mm,
-            vertex_radius_mm=rig.vertex_shares @ joint_radius_mm,
-            keypoint_radius_px=self.calibration.keypoint * reading.keypoint_spread * target.crop.size_px / 2,
-            epistemic_mm=1000 * reading.epistemic_m,
-            angles_deg=self._angles(reading),
-            pose=reading.pose,
-            shape=reading.shape,
-            T_camera_wrist=transform,
-            camera=camera,
-            member_poses=reading.member_poses,
-        )
-
-    def _angles(self, reading: Consensus) -> dict[str, Angle]:
-        """An interval ends at the joint's limit. The value itself is never clipped."""
-        value, reach = reading.pose, self.calibration.angle * reading.angle_spread_rad
-        low = np.maximum(value - reach, self._runtime.rig.low_rad).clip(max=value)
-        high = np.minimum(value + reach, self._runtime.rig.high_rad).clip(min=value)
-        rows = np.degrees(np.stack([value, low, high], -1)).reshape(-1, 3).tolist()
-        return {name: Angle(*row) for name, row in zip(ANGLES, rows, strict=True)}
+        scales = (reading.scale * target.crop.size_px / 2 for target, reading in zip(targets, readings, strict=True))
+        camera = camera or photo_camera(photo, max(scales))
+        assembler = Assembler(self._runtime, self.calibration, self.refine, camera, photo.pixels.shape[1::-1])
+        return list(map(assembler.hand, targets, answers, readings))

@@ -12,21 +12,30 @@ import numpy as np
 from handkb.hand.skeleton import Side
 from handkb.imaging.crop import Crop, Image
 from handkb.inference.palms import PalmDetector
-from handkb.inference.sighting import Sighting, log_odds
-from handkb.network.mediapipe import LandmarkNetwork
+from handkb.inference.sighting import Sighting, log_odds, probability
+from handkb.network import probes
+from handkb.network.mediapipe import PALM_SIZE, LandmarkNetwork
 
-MIN_PALM_SCORE = 0.3
-MIN_GLANCE = 0.05
+QUICK_SIZE = 128
+"""The detector first sees the photo this wide, which takes under half the time of its own size."""
+MIN_PALM_SCORE, SURE_PALM = 0.2, 0.5
+"""A proposal that is not sure is dropped if it lies on a hand that has been found."""
+PALM_WEIGHT = 0.8
+MIN_GLANCE = 0.02
 MIN_PRESENCE = 0.5
-FIRST_EVIDENCE, LATER_EVIDENCE = 1.8, 3.3
+FIRST_EVIDENCE, LATER_EVIDENCE = 3.0, 4.5
 """What a proposal needs, in log odds. Later views need more, since each is another chance to be wrong."""
 SURE_SIDE = 5.0
 """The two networks' log odds of a side, added. Below this the hand is read both ways."""
 CONVINCING = 0.8
 """A reading of a known hand that is at least this good ends the search for a better one."""
+REFRAMED_QUALITY = 0.8
+"""A better framed reading replaces the first unless its quality falls below this share."""
 SECOND_VIEWS = ((np.pi, 1.7), (-np.pi / 2, 1.0), (0.0, 2.4), (np.pi / 4, 1.25))
 """Turns and widths of a photo that showed no hand at first. The wide ones give a tight crop a margin."""
 MIN_TILED_PX = 600
+LARGE_HAND = 0.35
+"""If every hand's crop is at least this share of the photo, the quick look was enough."""
 SMALL_HAND = 0.15
 """If every hand's crop is below this share of the photo, smaller ones may have been missed."""
 
@@ -40,13 +49,18 @@ class HandFinder:
 
     def look(self, image: Image, crop: Crop, lite: bool = False) -> Sighting:
         reading = (self._lite if lite else self.landmarks)(crop.cut(image))
-        right = 1 - reading.right if crop.mirrored else reading.right
-        return Sighting(crop.to_photo(reading.keypoints), reading.presence, right, crop, reading.features)
+        odds = np.array([log_odds(reading.presence), log_odds(reading.right)])
+        if not lite:
+            odds += probes.whole_hand(probes.shipped(), reading.features)
+        presence, right = probability(odds * [1, -1 if crop.mirrored else 1]).tolist()
+        return Sighting(crop.to_photo(reading.keypoints), presence, right, crop, reading.features, None, reading)
 
     def find_all(self, image: Image, side: Side | None = None) -> list[Sighting]:
         """Every hand of a photo, best first."""
         whole = Crop.whole(image)
-        found = self._search(image, whole, side, [], FIRST_EVIDENCE)
+        found = self._search(image, whole, side, [], FIRST_EVIDENCE, QUICK_SIZE)
+        if not found or any(s.view.size_px < LARGE_HAND * whole.size_px for s in found):
+            found = self._search(image, whole, side, found, FIRST_EVIDENCE)
         for turn, zoom in SECOND_VIEWS:
             found = found or self._search(image, whole.moved(turn, zoom), side, [], LATER_EVIDENCE)
         if whole.size_px >= MIN_TILED_PX and all(s.view.size_px < SMALL_HAND * whole.size_px for s in found):
@@ -59,8 +73,8 @@ class HandFinder:
         if side == "left":
             region = region.flipped()
         candidates = []
-        for zoom in (1.0, 1.8):  # The detector expects a margin, which a tight crop lacks.
-            for crop, _ in self._palms(image, region.moved(zoom=zoom), min_score=0.2)[:2]:
+        for zoom, size in ((1.0, QUICK_SIZE), (1.8, PALM_SIZE)):  # A tight crop lacks the margin that palms need.
+            for crop, _ in self._palms(image, region.moved(zoom=zoom), 0.2, size)[:2]:
                 glance = self.look(image, crop.flipped() if region.mirrored else crop, lite=True)
                 sighting = self._settle(image, glance, side)
                 if np.abs(region.from_photo(sighting.keypoints_px.mean(0))).max() < 1:
@@ -74,18 +88,18 @@ class HandFinder:
         return max(candidates, key=lambda sighting: sighting.quality(side))
 
     def _search(
-        self, image: Image, view: Crop, side: Side | None, known: list[Sighting], needed: float
+        self, image: Image, view: Crop, side: Side | None, known: list[Sighting], needed: float, size: int = PALM_SIZE
     ) -> list[Sighting]:
         """`known`, and the other hands that the detector sees through `view`."""
         found = list(known)
-        for crop, score in self._palms(image, view, MIN_PALM_SCORE):
-            if score < 0.5 and any(sighting.covers(crop.centre_px) for sighting in found):
+        for crop, score in self._palms(image, view, MIN_PALM_SCORE, size):
+            if score < SURE_PALM and any(sighting.covers(crop.centre_px) for sighting in found):
                 continue
             if (glance := self.look(image, crop, lite=True)).presence < MIN_GLANCE:
                 continue
             sighting = self._settle(image, glance, side)
             presences = [log_odds(look.presence) for look in (glance, sighting, sighting.rival) if look is not None]
-            evidence = 0.8 * log_odds(score) + np.mean(presences)
+            evidence = PALM_WEIGHT * log_odds(score) + np.mean(presences)
             if evidence >= needed and sighting.presence >= MIN_PRESENCE and not any(map(sighting.is_same_hand, found)):
                 found.append(sighting)
         return found
@@ -95,7 +109,7 @@ class HandFinder:
         sighting = self.look(image, first.crop(side))
         if not sighting.is_framed():
             again = self.look(image, sighting.crop(side))
-            sighting = again if again.quality(side) >= 0.8 * sighting.quality(side) else sighting
+            sighting = again if again.quality(side) >= REFRAMED_QUALITY * sighting.quality(side) else sighting
         lean = (log_odds(first.right) + log_odds(sighting.right)) * (-1 if sighting.view.mirrored else 1)
         if side is None and (lean < SURE_SIDE or sighting.read_as(sighting.side()) is None):
             return replace(sighting, rival=self.look(image, sighting.view.flipped()))

@@ -1,4 +1,4 @@
-"""Model-made 2D labels: the landmark network's keypoints, averaged over several views of each hand."""
+"""Model-made labels: the landmark networks' keypoints and depths, averaged over several views of each hand."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -16,9 +16,13 @@ from handkb.imaging.crop import Crop, Image
 from handkb.inference.finder import MIN_PRESENCE, HandFinder
 from handkb.inference.sighting import Sighting
 
-LABELLER = "model-labelled by handkb label (MediaPipe's hand-landmark network, mean of 4 views)"
-MAX_HAND_SPREAD = 0.08
-MAX_POINT_SPREAD = 0.14
+_SIGNATURE = "model-labelled by handkb label"
+LABELLER = f"{_SIGNATURE} (MediaPipe's two hand-landmark networks, mean of 4 views)"
+VIEW_WEIGHTS = np.array([1, 1, 0.6, 0.6])
+"""Two views of the full network, and two of the lite one. Each pair has a mirror image."""
+MIN_QUALITY = 0.45
+MAX_HAND_SPREAD = 0.1
+MAX_POINT_SPREAD = 0.16
 """Views that disagree by more than these shares of half the crop leave the hand, or the point, unlabelled."""
 
 
@@ -53,22 +57,23 @@ def label_photo(finder: HandFinder, image: Image, side: Side | None, cropped: bo
 
 def _average(finder: HandFinder, image: Image, first: Sighting, side: Side | None) -> HandLabel | None:
     crop = first.crop(side)
-    others = (crop.flipped(), crop.moved(0.25, 1.08), crop.flipped().moved(-0.25, 0.95))
-    views = [first, *(finder.look(image, other) for other in others)]
+    mirror = first.rival or finder.look(image, crop.flipped().moved(0.2, 1.05))
+    views = [first, mirror, *(finder.look(image, view, lite=True) for view in (crop.moved(-0.2, 0.97), crop.flipped()))]
     right = float(np.mean([view.right for view in views]))
     if side is None:
         if abs(right - 0.5) < 0.25:
             return None
         side = "right" if right > 0.5 else "left"
-    weights = np.array([view.quality(side) for view in views])
+    weights = VIEW_WEIGHTS * [view.quality(side) for view in views]
     points = np.stack([view.keypoints_px for view in views])
     mean = np.average(points, 0, weights)
     spread = np.sqrt(np.average(np.square(points - mean).sum(-1), 0, weights)) / (crop.size_px / 2)
-    if weights.mean() < 0.5 or spread.mean() > MAX_HAND_SPREAD:
+    if weights.sum() < MIN_QUALITY * VIEW_WEIGHTS.sum() or spread.mean() > MAX_HAND_SPREAD:
         return None
     outside = ((mean < -0.5) | (mean > np.array(image.shape[1::-1]) - 0.5)).any(-1)
     mean[outside | (spread > MAX_POINT_SPREAD)] = np.nan
-    return HandLabel(side, mean)
+    depths_px = [view.reading.depths * view.view.size_px / 2 for view in views if view.reading is not None]
+    return HandLabel(side, mean, np.average(depths_px, 0, weights))
 
 
 def _resume(out: Path, album: Path) -> set[str]:
@@ -78,7 +83,7 @@ def _resume(out: Path, album: Path) -> set[str]:
         return set()
     content = out.read_bytes()
     whole, _, last = content.rpartition(b"\n")
-    if last.startswith(b'{"photo"'[: len(last)]) and not last.endswith(b"]}]}") and LABELLER.encode() in whole:
+    if last.startswith(b'{"photo"'[: len(last)]) and not last.endswith(b"]}]}") and _SIGNATURE.encode() in whole:
         content = whole + b"\n"
         write_bytes(out, content)
     labels = read_labels(out)

@@ -1,5 +1,7 @@
 """Palm detection: a photo in, a rough upright crop for each palm out."""
 
+from functools import cache
+
 import numpy as np
 
 from handkb.imaging.crop import Crop, Image, upright_angle
@@ -9,9 +11,10 @@ MAX_OVERLAP = 0.3
 _HAND_PER_PALM = 2.6
 
 
-def _anchors() -> np.ndarray:
+@cache
+def _anchors(size: int) -> np.ndarray:
     layers = []
-    for cells, repeats in ((24, 2), (12, 6)):
+    for cells, repeats in ((size // 8, 2), (size // 16, 6)):
         steps = (np.arange(cells) + 0.5) / cells * 2 - 1
         layers.append(np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2).repeat(repeats, 0))
     return np.concatenate(layers)
@@ -20,19 +23,18 @@ def _anchors() -> np.ndarray:
 class PalmDetector:
     def __init__(self, device: str | None = None) -> None:
         self._network = PalmNetwork(device)
-        self._anchors = _anchors()
 
-    def __call__(self, image: Image, view: Crop, min_score: float) -> list[tuple[Crop, float]]:
+    def __call__(self, image: Image, view: Crop, min_score: float, size: int = PALM_SIZE) -> list[tuple[Crop, float]]:
         """Crops and scores of the palms inside `view`, best first. Overlapping boxes are averaged by score."""
-        offsets, logits = self._network(view.cut(image, PALM_SIZE, replicate=False))
+        offsets, logits = self._network(view.cut(image, size, replicate=False))
         scores = 1 / (1 + np.exp(-logits[:, 0].clip(-50, 50)))
         kept = np.flatnonzero(scores >= min_score)
         kept = kept[np.argsort(-scores[kept])]
         scores = scores[kept]
         # Each box is a centre, a size, and seven points: the wrist, four knuckles and two of the thumb.
-        boxes = offsets[kept].reshape(-1, 9, 2) / (PALM_SIZE / 2)
+        boxes = offsets[kept].reshape(-1, 9, 2) / (size / 2)
         sizes = boxes[:, 1].max(-1).clip(1e-3)
-        points = boxes + self._anchors[kept, None]
+        points = boxes + _anchors(size)[kept, None]
         palms = []
         while len(scores):
             same = overlap(points[0, 0], sizes[0], points[:, 0], sizes) > MAX_OVERLAP

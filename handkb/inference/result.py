@@ -1,13 +1,15 @@
 """What the estimator says about one hand."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from handkb.hand.camera import Camera
 from handkb.hand.skeleton import Side
+
+Verdict = Literal["reliable", "uncertain", "unlike the training data"]
 
 
 class Angle(NamedTuple):
@@ -16,6 +18,15 @@ class Angle(NamedTuple):
     value: float
     low: float
     high: float
+
+
+class Radii(NamedTuple):
+    """90 % bounds, or one source's part in them."""
+
+    joint_mm: Float[np.ndarray, "21"]
+    depth_mm: Float[np.ndarray, "21"]
+    vertex_mm: Float[np.ndarray, " vertices"]
+    angle_deg: Float[np.ndarray, "15 3"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +55,16 @@ class Hand:
     camera: Camera
     member_poses: Float[np.ndarray, "members 15 3"]
     """`pose` is their mean."""
+    depth_radius_mm: Float[np.ndarray, "21"] = field(default_factory=lambda: np.zeros(21))
+    """Like `joint_radius_mm`, for the error along the line of sight alone."""
+    epistemic: Radii | None = None
+    """What the members disagree on."""
+    aleatoric: Radii | None = None
+    """What the photo does not show."""
+    hidden: Float[np.ndarray, "21"] = field(default_factory=lambda: np.zeros(21))
+    """The probability that a joint is covered by something other than the hand itself, or is outside the photo."""
+    verdict: Verdict = "uncertain"
+    reason: str = ""
 
     def __repr__(self) -> str:
         return f"Hand(side={self.side!r}, score={self.score:.2f}, epistemic_mm={self.epistemic_mm:.1f}, ...)"

@@ -11,6 +11,8 @@ from handkb.inference.consensus import Consensus
 from handkb.inference.sighting import Sighting, log_odds
 
 CLASSIFIER_WEIGHT, DISAGREEMENT_WEIGHT, MISFIT_WEIGHT = 0.13, 2.5, 0.6
+CLEAR_MARGIN = 1.0
+"""Strains are log odds. Two that differ by less leave the side in doubt."""
 
 
 def strain(sighting: Sighting, crop: Crop, reading: Consensus) -> float:

@@ -8,6 +8,8 @@ from jaxtyping import Float
 
 from handkb.hand.skeleton import Side
 from handkb.imaging.crop import Crop
+from handkb.network import probes
+from handkb.network.mediapipe import Landmarks
 
 MAX_TURN_RAD, MAX_ZOOM, MAX_SHIFT = 0.14, 0.1, 0.08
 """A view within these of its hand's own crop is as good as that crop: training shakes the crops about as much."""
@@ -23,6 +25,8 @@ class Sighting:
     features: Float[np.ndarray, " channels"]
     rival: "Sighting | None" = None
     """The reading of the mirrored view, which is taken when there is a doubt."""
+    reading: Landmarks | None = None
+    """All that the network said, in the crop's terms."""
 
     def side(self, known: Side | None = None) -> Side:
         return known or ("right" if self.right >= 0.5 else "left")
@@ -55,8 +59,20 @@ class Sighting:
         return bool(np.abs(self._upright.from_photo(np.array(point_px))).max() < 0.5)
 
     @cached_property
+    def hidden(self) -> Float[np.ndarray, "21"]:
+        """The probability that something covers each keypoint. Only the full network can tell."""
+        if self.reading is None or not self.reading.maps:
+            return np.zeros(21)
+        odds = probes.hidden_joints(probes.shipped(), probes.along_digits(self.reading.maps, self.reading.keypoints))
+        return probability(np.append(odds[:, 0].mean(), odds[:, 1:]))
+
+    @cached_property
     def _upright(self) -> Crop:
         return Crop.around(self.keypoints_px)
+
+
+def probability(odds: np.ndarray) -> np.ndarray:
+    return np.asarray((1 + np.tanh(odds / 2, dtype=float)) / 2)
 
 
 def log_odds(probability: float) -> float:

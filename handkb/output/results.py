@@ -10,7 +10,7 @@ import numpy as np
 
 from handkb.core.files import write_bytes, write_json
 from handkb.imaging.crop import Image
-from handkb.inference.result import Hand
+from handkb.inference.result import Hand, Radii
 from handkb.output.glb import glb
 from handkb.output.overlay import overlay
 
@@ -27,11 +27,19 @@ def hand_record(hand: Hand) -> dict[str, Any]:
     return {
         "side": hand.side,
         "score": round(hand.score, 4),
+        "verdict": hand.verdict,
+        "reason": hand.reason,
         "epistemic_mm": round(hand.epistemic_mm, 3),
         **{name: getattr(hand, name).round(7).tolist() for name in _ARRAYS},
+        **{name: getattr(hand, name).round(3).tolist() for name in ("depth_radius_mm", "hidden")},
+        **{name: _part(radii) for name in ("epistemic", "aleatoric") if (radii := getattr(hand, name))},
         "camera": asdict(hand.camera),
         "angles_deg": angles,
     }
+
+
+def _part(radii: Radii) -> dict[str, Any]:
+    return {name: values.round(2).tolist() for name, values in radii._asdict().items() if name != "vertex_mm"}
 
 
 def write_results(

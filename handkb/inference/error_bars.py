@@ -1,0 +1,75 @@
+"""From an answer's variances, by a checkpoint's calibration, to 90 % bounds."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from handkb.hand.skeleton import ANGLES
+from handkb.inference.consensus import MODEL_ERROR_M, Consensus
+from handkb.inference.result import Angle, Radii
+from handkb.inference.spreads import Variances, through_kinematics
+from handkb.network.manifest import Calibration
+from handkb.network.runtime import Answer, Rig
+
+ANGLE_FLOOR_DEG = 4.0
+"""What no member can know of an angle, before its factor."""
+
+
+class ErrorBars(NamedTuple):
+    whole: Radii
+    epistemic: Radii
+    aleatoric: Radii
+    keypoints: Float[np.ndarray, "21"]
+    """In crop coordinates."""
+
+
+def error_bars(
+    answer: Answer, reading: Consensus, hidden: Float[np.ndarray, "21"], rig: Rig, calibration: Calibration
+) -> ErrorBars:
+    """The square of a whole radius is the sum of the squares of its two parts and of a floor."""
+    if calibration.kinematic:
+        epistemic, aleatoric = through_kinematics(answer, reading.rotation, hidden, rig)
+        floor_m2 = (calibration.floor_mm / 1000) ** 2
+        floor = (floor_m2, floor_m2 / 3, floor_m2, np.radians(ANGLE_FLOOR_DEG) ** 2)
+        epistemic = Variances(*(calibration.disagreement**2 * part for part in epistemic))
+        whole = Variances(*(a + b + c for a, b, c in zip(epistemic, aleatoric, floor, strict=True)))
+        radii = [_radii(variances, calibration) for variances in (whole, epistemic, aleatoric)]
+        keypoints = np.sqrt(reading.keypoint_spread**2 + hidden * aleatoric.joints * reading.scale**2)
+    else:
+        radii, keypoints = _by_joint(answer, reading, rig, calibration), reading.keypoint_spread
+    return ErrorBars(radii[0], radii[1], radii[2], calibration.keypoint * keypoints)
+
+
+def angle_intervals(
+    pose: Float[np.ndarray, "15 3"], reach_deg: Float[np.ndarray, "15 3"], rig: Rig
+) -> dict[str, Angle]:
+    """An interval ends at the joint's limit, unless the value itself lies beyond it."""
+    low = np.maximum(pose - np.radians(reach_deg), rig.low_rad).clip(max=pose)
+    high = np.minimum(pose + np.radians(reach_deg), rig.high_rad).clip(min=pose)
+    rows = np.degrees(np.stack([pose, low, high], -1)).reshape(-1, 3).tolist()
+    return {name: Angle(*row) for name, row in zip(ANGLES, rows, strict=True)}
+
+
+def _radii(variances: Variances, calibration: Calibration) -> Radii:
+    joints, depths, vertices, angles = (np.sqrt(part.clip(0)) for part in variances)
+    return Radii(
+        1000 * calibration.joint * joints,
+        1000 * calibration.depth * depths,
+        1000 * calibration.joint * vertices,
+        calibration.angle * np.degrees(angles),
+    )
+
+
+def _by_joint(answer: Answer, reading: Consensus, rig: Rig, calibration: Calibration) -> list[Radii]:
+    """For factors that were fitted to `Consensus`'s own spreads. These are round, and vertices interpolate them."""
+
+    def radii(joints_m2: np.ndarray, angles_rad2: np.ndarray) -> Radii:
+        joint_mm = 1000 * calibration.joint * np.sqrt(joints_m2.clip(0))
+        depth_mm = joint_mm * Calibration.depth / Calibration.joint / np.sqrt(3)
+        angle_deg = calibration.angle * np.degrees(np.sqrt(angles_rad2.clip(0)))
+        return Radii(joint_mm, depth_mm, rig.vertex_shares @ joint_mm, angle_deg)
+
+    whole, angles = reading.joint_spread_m**2, reading.angle_spread_rad**2
+    seen, apart = 3 * np.square(answer.member_sigmas / answer.member_scales).mean(0), answer.member_poses.var(0)
+    return [radii(whole, angles), radii(whole - seen - MODEL_ERROR_M**2, apart), radii(seen, angles - apart)]

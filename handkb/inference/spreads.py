@@ -1,0 +1,66 @@
+"""An answer's variances, before calibration: what the members disagree on, and what the photo does not show."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from handkb.hand.alignment import align
+from handkb.hand.kinematics import KEYPOINT_BONES, Twists, homogeneous, similarities
+from handkb.network.runtime import Answer, Rig
+
+UNSEEN_SHARE = 0.4
+"""An angle of which nothing is seen keeps this share of the standard deviation of a uniform draw from its range."""
+
+
+class Variances(NamedTuple):
+    """Square metres after similarity alignment, and square radians."""
+
+    joints: Float[np.ndarray, "21"]
+    depths: Float[np.ndarray, "21"]
+    """The part of `joints` that lies along the line of sight."""
+    vertices: Float[np.ndarray, " vertices"]
+    angles: Float[np.ndarray, "15 3"]
+
+
+def through_kinematics(
+    answer: Answer, rotation: Float[np.ndarray, "3 3"], hidden: Float[np.ndarray, "21"], rig: Rig
+) -> tuple[Variances, Variances]:
+    """Epistemic and aleatoric. Each is a covariance of the angles, carried to the points by the hand's Jacobian."""
+    twists = Twists.at(rig.axes, answer.joints_m, answer.bone_rotations)
+    apart = (answer.member_poses - answer.pose).reshape(-1, 45)
+    roots = np.concatenate([apart.T / np.sqrt(len(apart)), _aleatoric_root(answer, twists, rotation, hidden, rig)], 1)
+    moves, members = twists.aligned(answer.joints_m) @ roots, len(apart)
+    joints = (homogeneous(answer.joints_m)[:, None, None] @ moves[KEYPOINT_BONES])[:, :, 0]
+    points = homogeneous(answer.vertices_m).astype(np.float32)
+
+    def part(columns: slice) -> Variances:
+        bones = moves[..., columns].swapaxes(1, 2).reshape(16, 4, -1)
+        forms = (rig.skinning @ (bones @ bones.swapaxes(1, 2)).reshape(16, 16)).reshape(-1, 4, 4)
+        return Variances(
+            np.square(joints[..., columns]).sum((1, 2)),
+            np.square(rotation[2] @ joints[..., columns]).sum(1),
+            np.einsum("va,va->v", np.einsum("vab,vb->va", forms, points), points),
+            np.square(roots[:, columns]).sum(1).reshape(15, 3),
+        )
+
+    # The members' own joints are at hand, and hold their disagreement on the shape too.
+    epistemic, offsets_m = part(slice(members)), align(answer.member_joints_m, answer.joints_m) - answer.joints_m
+    whole = np.square(offsets_m).sum(-1).mean(0)
+    vertices = epistemic.vertices + rig.vertex_shares @ (whole - epistemic.joints).clip(0)
+    depths = np.square(offsets_m @ rotation[2]).mean(0)
+    return Variances(whole, depths, vertices, epistemic.angles), part(slice(members, None))
+
+
+def _aleatoric_root(
+    answer: Answer, twists: Twists, rotation: np.ndarray, hidden: np.ndarray, rig: Rig
+) -> Float[np.ndarray, "45 45"]:
+    """A square root of the angles' covariance, had each joint been measured with its sigmas, and a hidden one not."""
+    sigmas_m = np.array([answer.member_sigmas, answer.member_depth_sigmas]) / answer.member_scales
+    across, along = np.square(sigmas_m).mean(1)
+    weights = np.sqrt((1.001 - hidden)[:, None] / np.stack([across, across, along], 1))
+    free = homogeneous(answer.joints_m) @ similarities(answer.joints_m.mean(0)).transpose(2, 1, 0).reshape(4, -1)
+    moves = np.concatenate([twists.jacobian(answer.joints_m), free.reshape(21, 3, 7)], -1)
+    rows = (weights[..., None] * (rotation @ moves)).reshape(63, -1)
+    prior = np.append(12 / (np.square(UNSEEN_SHARE * (rig.high_rad - rig.low_rad)).ravel() + 1e-7), np.ones(7))
+    return np.linalg.cholesky(np.linalg.inv(rows.T @ rows + np.diag(prior))[:45, :45])
