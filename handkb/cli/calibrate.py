@@ -12,21 +12,25 @@ from handkb.inference.estimator import HandEstimator
 from handkb.network.manifest import find_checkpoint, save_calibration
 
 
-def calibrate(folders: list[Path], /, checkpoint: Path, device: str = "auto", mano: Path | None = None) -> None:
-    """Fit a checkpoint's three error-bar factors, write them to its manifest, and print held-out coverage.
+def calibrate(
+    folders: list[Path], /, checkpoint: Path, device: str = "auto", mano: Path | None = None, occluded: bool = False
+) -> None:
+    """Fit a checkpoint's error bars, write the numbers to its manifest, and print held-out coverage.
 
     Args:
         folders: Each holds photos and truth.npz.
         checkpoint: The folder of the checkpoint to change.
         device: auto, cpu or cuda.
         mano: The MANO file of a checkpoint that was trained with one.
+        occluded: Also fit on occluded copies of the photos.
     """
     if not folders:
         raise InputError("no folder with truth.npz was given")
     sets = [read_truth(folder) for folder in folders]
-    fitted, coverages = calibration.calibrate(HandEstimator(checkpoint, device, mano=mano), sets)
+    fitted, coverages = calibration.calibrate(HandEstimator(checkpoint, device, mano=mano), sets, occluded)
     save_calibration(find_checkpoint(checkpoint), fitted)
     print(f"{checkpoint}: factors {fitted.joint} (joint), {fitted.keypoint} (keypoint), {fitted.angle} (angle)")
+    print(f"depth factor {fitted.depth}, weight of disagreement {fitted.disagreement}, floor {fitted.floor_mm} mm")
     for coverage in coverages:
         shares = {"in held-out blocks": coverage.in_blocks, "from the other sets": coverage.from_other_sets}
         text = ", ".join(f"{share:.1%} {how}" for how, share in shares.items() if share is not None)

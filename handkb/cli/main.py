@@ -15,6 +15,7 @@ COMMANDS = {
     "reproduce": "measure one of the paper's tables on MNIST or CIFAR",
     "evaluate": "measure a checkpoint on photos with 3D truth",
     "calibrate": "fit a checkpoint's error bars to photos with 3D truth",
+    "occlude": "write occluded copies of photos with 3D truth",
     "export": "write a checkpoint as one ONNX file",
 }
 

@@ -31,6 +31,8 @@ class _Array(Record):
     def value(self) -> np.ndarray:
         shape, kind, fortran, data = self.state[-4:]
         dtype = np.dtype(kind.arguments[0]).newbyteorder(kind.state[1])
+        if dtype.hasobject:
+            raise ValueError("an array of objects")
         content = data.encode("latin1") if isinstance(data, str) else data
         return np.frombuffer(content, dtype).reshape(shape, order="F" if fortran else "C")
 
@@ -38,6 +40,8 @@ class _Array(Record):
 _ALLOWED = {
     "numpy.core.multiarray._reconstruct": _Array,
     "numpy._core.multiarray._reconstruct": _Array,
+    "numpy.core.multiarray.scalar": Record,
+    "numpy._core.multiarray.scalar": Record,
     "numpy.ndarray": Record,
     "numpy.dtype": Record,
     "__builtin__.set": Record,
@@ -49,7 +53,7 @@ _ALLOWED = {
 }
 
 
-def read_pickle(path: Path, records: Mapping[str, type[Record]] | None = None) -> Any:
+def read_pickle(path: Path, records: Mapping[str, type[Record]] | None = None, offset: int = 0) -> Any:
     """`records` stand in for further classes, by their full names. Arrays come out through `array_of`."""
     allowed = _ALLOWED | dict(records or {})
 
@@ -60,7 +64,17 @@ def read_pickle(path: Path, records: Mapping[str, type[Record]] | None = None) -
             return allowed[f"{module}.{name}"]
 
     with path.open("rb") as file:
+        file.seek(offset)
         return Unpickler(file, encoding="latin1").load()
+
+
+def read_pickled_npy(path: Path) -> Any:
+    """The one object that `numpy.save` pickled into this file."""
+    with path.open("rb") as file:
+        major, _ = np.lib.format.read_magic(file)
+        offset = int.from_bytes(file.read(2 if major == 1 else 4), "little") + file.tell()
+    (content,) = read_pickle(path, offset=offset).state[-1]
+    return content
 
 
 def array_of(stored: Any) -> np.ndarray:

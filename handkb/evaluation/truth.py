@@ -21,6 +21,7 @@ class TruthSet:
     keypoints_px: Float[np.ndarray, "n 21 2"] | None
     mediapipe_m: Float[np.ndarray, "n 21 3"] | None
     """MediaPipe's world landmarks, NaN where it found no hand."""
+    vertices_m: Float[np.ndarray, "n vertices 3"] | None = None
 
 
 def read_truth(folder: Path) -> TruthSet:
@@ -38,7 +39,10 @@ def read_truth(folder: Path) -> TruthSet:
         raise InputError(f"{folder}: lacks {len(missing)} photo(s) that truth.npz names, such as {missing[0]}")
     photos = [folder / files[name] for name in names]
     mediapipe = _mediapipe(folder / "mediapipe.npz", names)
-    return TruthSet(folder, photos, sides, arrays["joints_m"].astype(float), arrays.get("keypoints_px"), mediapipe)
+    joints_m, vertices_m = arrays["joints_m"].astype(float), None
+    if "vertices_m" in arrays:
+        vertices_m = _points(path, arrays, "vertices_m", (len(names), *arrays["vertices_m"].shape[1:2], 3))
+    return TruthSet(folder, photos, sides, joints_m, arrays.get("keypoints_px"), mediapipe, vertices_m)
 
 
 def _mediapipe(path: Path, names: list[str]) -> np.ndarray | None:

@@ -20,13 +20,14 @@ if __name__ == "__main__":
             pixels = np.load(json.loads(line))
             started = time.perf_counter()
             result = network.process(pixels)
-            seconds, hand = time.perf_counter() - started, None
-            if result.multi_hand_landmarks:
-                flat, world = result.multi_hand_landmarks[0].landmark, result.multi_hand_world_landmarks[0].landmark
+            seconds, hands = time.perf_counter() - started, []
+            for n, seen in enumerate(result.multi_hand_landmarks or ()):
+                flat, world = seen.landmark, result.multi_hand_world_landmarks[n].landmark
                 hand = {
                     # It takes every photo for a mirrored one.
-                    "side": "right" if result.multi_handedness[0].classification[0].label == "Left" else "left",
+                    "side": "right" if result.multi_handedness[n].classification[0].label == "Left" else "left",
                     "keypoints_px": [[p.x * pixels.shape[1] - 0.5, p.y * pixels.shape[0] - 0.5] for p in flat],
                     "joints_m": [[p.x, p.y, p.z] for p in world],
                 }
-            print(json.dumps({"seconds": seconds, "hand": hand}), flush=True)
+                hands.append(hand)
+            print(json.dumps({"seconds": seconds, "hands": hands}), flush=True)

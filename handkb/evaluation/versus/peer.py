@@ -47,6 +47,17 @@ def install_mediapipe() -> Path:
 
 @contextmanager
 def running(python: Path) -> Iterator[Peer]:
+    with running_for_all(python) as ask:
+
+        def first(image: Image) -> tuple[PeerHand | None, float]:
+            hands, seconds = ask(image)
+            return hands[0] if hands else None, seconds
+
+        yield first
+
+
+@contextmanager
+def running_for_all(python: Path) -> Iterator[Callable[[Image], tuple[list[PeerHand], float]]]:
     pipe = subprocess.PIPE
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -54,7 +65,7 @@ def running(python: Path) -> Iterator[Peer]:
         subprocess.Popen([python, "-I", SCRIPT], stdin=pipe, stdout=pipe, stderr=errors, bufsize=0) as process,
     ):
 
-        def ask(image: Image) -> tuple[PeerHand | None, float]:
+        def ask(image: Image) -> tuple[list[PeerHand], float]:
             assert process.stdin and process.stdout
             np.save(path := Path(folder) / "photo.npy", image)
             with suppress(BrokenPipeError):
@@ -63,9 +74,8 @@ def running(python: Path) -> Iterator[Peer]:
                 errors.seek(0)
                 raise InputError(f"{python}: MediaPipe stopped ({_last_line(errors.read())})")
             answer = json.loads(line)
-            if (hand := answer["hand"]) is not None:
-                hand = PeerHand(hand["side"], np.array(hand["keypoints_px"]), np.array(hand["joints_m"]))
-            return hand, answer["seconds"]
+            hands = [PeerHand(h["side"], np.array(h["keypoints_px"]), np.array(h["joints_m"])) for h in answer["hands"]]
+            return hands, answer["seconds"]
 
         yield ask
 

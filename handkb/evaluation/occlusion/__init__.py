@@ -1,0 +1,1 @@
+"""FreiHAND-O, ARCTIC-O and their like: accuracy and uncertainty as a hand is hidden."""

@@ -1,0 +1,117 @@
+"""Hands with 3D truth, one to a picture, from FreiHAND, ARCTIC or a folder with `truth.npz`; clean or occluded."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from jaxtyping import Float
+
+from handkb.core.errors import InputError
+from handkb.data import arctic, freihand
+from handkb.data.occlusion import Occluded, Occlusion
+from handkb.evaluation.truth import TruthSet, read_truth
+from handkb.hand.camera import Camera
+from handkb.hand.skeleton import Side
+from handkb.imaging.crop import Crop, Image
+from handkb.imaging.photo import read_photo
+from handkb.inference.finder import HandFinder
+
+T = TypeVar("T")
+VALIDATION_SHARE = 0.05
+"""What `tools/train_freihand.py` holds out, unless it is told otherwise."""
+ARCTIC_PX, ARCTIC_FRAME = 256, 2.0
+"""An ARCTIC hand is cut out at this size, in a square this much wider than itself: about as FreiHAND frames one."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    load: Callable[[], Image]
+    side: Side
+    joints_m: Float[np.ndarray, "21 3"]
+    keypoints_px: Float[np.ndarray, "21 2"] | None = None
+    vertices_m: Float[np.ndarray, "vertices 3"] | None = None
+
+    @cached_property
+    def landmarks_px(self) -> Float[np.ndarray, "21 2"]:
+        """Where occluders are aimed: the true keypoints, or else the landmark network's in the clean picture."""
+        if self.keypoints_px is not None:
+            return self.keypoints_px
+        image = self.load()
+        return _finder().find_one(image, Crop.whole(image), self.side).keypoints_px
+
+    def under(self, occlusion: Occlusion | None) -> Occluded:
+        if occlusion is None:
+            return Occluded(self.load(), self.landmarks_px, np.zeros(21, bool))
+        return occlusion.apply(self.load(), self.landmarks_px, self.name)
+
+
+def read_samples(
+    path: Path, most: int | None = None, protocol: arctic.Protocol = "p1", mano: Path | None = None
+) -> list[Sample]:
+    """At most `most`, evenly spaced. With `mano`, ARCTIC's right hands get their true vertices."""
+    if most is not None and most < 1:
+        raise InputError(f"most must be at least 1, not {most}")
+    if (path / "truth.npz").exists():
+        return _spaced(list(of_truth(read_truth(path))), most)
+    if root := arctic.find_root(path):
+        hands = _spaced(arctic.read_arctic(root, protocol, cropped=(root / "cropped_images").is_dir()), most)
+        return list(_of_arctic(hands, mano))
+    if (path / "evaluation_xyz.json").exists():
+        return _spaced(list(_of_freihand(freihand.evaluation_split(path))), most)
+    if (path / "training_xyz.json").exists():
+        return _spaced(list(_of_freihand(freihand.validation_split(path, VALIDATION_SHARE))), most)
+    raise InputError(
+        f"{path}: expected truth.npz, FreiHAND's evaluation_xyz.json or training_xyz.json, or ARCTIC's splits/"
+    )
+
+
+def of_truth(truth: TruthSet) -> Iterator[Sample]:
+    for n, photo in enumerate(truth.photos):
+        keypoints_px, vertices_m = (
+            None if rows is None else rows[n] for rows in (truth.keypoints_px, truth.vertices_m)
+        )
+        name = photo.relative_to(truth.folder).with_suffix("").as_posix()
+        yield Sample(name, partial(_pixels, photo), truth.sides[n], truth.joints_m[n], keypoints_px, vertices_m)
+
+
+def _of_freihand(split: freihand.Split) -> Iterator[Sample]:
+    assert split.joints_m is not None
+    for n, (photo, joints_m) in enumerate(zip(split.photos, split.joints_m, strict=True)):
+        keypoints_px = Camera.from_matrix(split.intrinsics[n]).project(joints_m)
+        vertices_m = None if split.vertices_m is None else split.vertices_m[n]
+        yield Sample(photo.stem, partial(_pixels, photo), "right", joints_m, keypoints_px, vertices_m)
+
+
+def _of_arctic(hands: Sequence[arctic.ArcticHand], mano: Path | None) -> Iterator[Sample]:
+    model = None
+    if mano is not None:
+        from handkb.hand.mano import Mano
+
+        model = Mano(mano)
+    for hand in hands:
+        low, high = hand.keypoints_px.min(0), hand.keypoints_px.max(0)
+        crop = Crop(tuple((low + high) / 2), ARCTIC_FRAME * max(*(high - low), 2))
+        keypoints_px = (crop.from_photo(hand.keypoints_px) + 1) * ARCTIC_PX / 2 - 0.5
+        vertices_m = None
+        if model is not None and hand.side == "right":
+            vertices_m = hand.joints_m[0] + model.mesh_of_smplx(*np.split(hand.mano, [3, 48]))
+        yield Sample(hand.name, partial(_pixels, hand.photo, crop), hand.side, hand.joints_m, keypoints_px, vertices_m)
+
+
+def _pixels(photo: Path, crop: Crop | None = None) -> Image:
+    pixels = read_photo(photo).pixels
+    return pixels if crop is None else crop.cut(pixels, ARCTIC_PX, replicate=False)
+
+
+def _spaced(items: list[T], most: int | None) -> list[T]:
+    count = min(most or len(items), len(items))
+    return [items[n * len(items) // count] for n in range(count)]
+
+
+@cache
+def _finder() -> HandFinder:
+    return HandFinder()
