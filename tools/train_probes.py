@@ -63,7 +63,10 @@ def collect(labels: list[Path], no_hands: list[Path], count: int) -> Iterator[Pr
             yield from collector.of_no_hand(image, hands)
         else:
             album, names = empty[collector.random.integers(len(empty))]
-            yield from collector.of_no_hand(album.read(names[collector.random.integers(len(names))]).pixels, [])
+            image = album.read(names[collector.random.integers(len(names))]).pixels
+            yield from collector.of_no_hand(image, [])
+            if collector.random.random() < 0.25:
+                yield collector.of_nothing(image)
 
 
 def fit(data: dict[str, Tensor], steps: int) -> dict[str, Tensor]:

@@ -69,6 +69,13 @@ class Collector:
             view = self._finder.look(image, crop, lite=True).crop()
             yield _example(self._finder.look(image, view), [0, np.nan], _UNKNOWN)
 
+    def of_nothing(self, image: Image) -> ProbeExample:
+        """Any part of a picture without a hand, or of a plain one. A tracker looks there after a hand has left."""
+        if self.random.random() < 0.3:
+            image = cv2.blur(random_background(self.random, 128), (int(self.random.choice([1, 30, 500])),) * 2)
+        turn, zoom, x, y = self.random.uniform([-np.pi, 0.1, -0.8, -0.8], [np.pi, 1, 0.8, 0.8])
+        return _example(self._finder.look(image, Crop.whole(image).moved(turn, zoom, (x, y))), [0, np.nan], _UNKNOWN)
+
     def _proposals(self, image: Image, turn_rad: float = 0.0, zoom: float = 1.0) -> list[Crop]:
         return [crop for crop, _ in self._palms(image, Crop.whole(image).moved(turn_rad, zoom), MIN_SCORE, QUICK_SIZE)]
 
