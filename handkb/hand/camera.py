@@ -6,6 +6,8 @@ from typing import Literal
 import numpy as np
 from jaxtyping import Float
 
+from handkb.core.errors import InputError
+
 
 @dataclass(frozen=True)
 class Camera:
@@ -14,6 +16,12 @@ class Camera:
     cx: float
     cy: float
     source: Literal["given", "exif", "guess"] = "given"
+
+    def __post_init__(self) -> None:
+        if not (self.fx > 0 and self.fy > 0 and np.isfinite([self.fx, self.fy, self.cx, self.cy]).all()):
+            raise InputError(
+                f"a camera needs finite numbers and positive focal lengths, not {self.matrix[:2].tolist()}"
+            )
 
     @classmethod
     def from_matrix(cls, matrix: Float[np.ndarray, "3 3"]) -> "Camera":

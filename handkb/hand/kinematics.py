@@ -11,7 +11,7 @@ KEYPOINT_BONES = np.array([0, *(0 if step == 0 else 3 * digit + step for digit i
 """The bone that ends at each keypoint. Bone 0 is the palm."""
 _PIVOTS = np.array(JOINT_KEYPOINTS[1:]).repeat(3)
 _BONES = np.arange(1, 16)
-_PARENTS = np.where(_BONES % 3 == 1, 0, _BONES - 1)
+BONE_PARENTS = np.where(_BONES % 3 == 1, 0, _BONES - 1)
 MOVES = np.array([[(b - 1) // 3 == (j - 1) // 3 and j <= b for j in _BONES] for b in range(16)]).repeat(3, 1)
 """Whether each of the 45 angles moves each bone."""
 _GENERATORS = np.cross(np.eye(3)[:, None], np.eye(3)).swapaxes(1, 2).reshape(3, 9)
@@ -36,7 +36,7 @@ class Twists:
         bone_rotations: Float[np.ndarray, "16 3 3"],
     ) -> "Twists":
         """`rest_axes` holds those that turn with the parent bone, and then those that turn with the bone itself."""
-        axes = bone_rotations[_PARENTS] @ rest_axes[0] + bone_rotations[1:] @ rest_axes[1]
+        axes = bone_rotations[BONE_PARENTS] @ rest_axes[0] + bone_rotations[1:] @ rest_axes[1]
         turns = cross_matrices(axes.swapaxes(1, 2).reshape(45, 3))
         return cls(np.concatenate([turns, -turns @ joints_m[_PIVOTS, :, None]], -1))
 

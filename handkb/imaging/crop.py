@@ -3,8 +3,10 @@
 Pixel coordinates put the centre of the top-left pixel at (0, 0). Crop coordinates run from -1 to 1, edge to edge.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -58,11 +60,11 @@ class Crop:
         x, y = unit.to_photo(centre)
         return cls((float(x), float(y)), float(size), unit.angle_rad, mirrored)
 
-    @property
+    @cached_property
     def axes(self) -> Float[np.ndarray, "2 2"]:
         """The crop's x and y directions in the photo, as columns."""
-        cos, sin = np.cos(self.angle_rad), np.sin(self.angle_rad)
-        return np.array([[cos, -sin], [sin, cos]]) * [-1 if self.mirrored else 1, 1]
+        cos, sin, sign = math.cos(self.angle_rad), math.sin(self.angle_rad), -1 if self.mirrored else 1
+        return np.array([[sign * cos, -sin], [sign * sin, cos]])
 
     def to_photo(self, points: Float[np.ndarray, "*n 2"]) -> Float[np.ndarray, "*n 2"]:
         return points @ self.axes.T * (self.size_px / 2) + self.centre_px

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -46,8 +46,11 @@ def cores() -> int:
 class Session:
     """ONNX Runtime on the CPU, for a model with one input. Several threads may call it at once."""
 
-    def __init__(self, model: bytes, threads: int | None = None) -> None:
+    def __init__(self, model: bytes, threads: int | None = None, fixed: Mapping[str, int] | None = None) -> None:
+        """`fixed` gives sizes to named axes. ONNX Runtime fuses more of a graph whose shapes it knows."""
         options = onnxruntime.SessionOptions()
+        for axis, size in (fixed or {}).items():
+            options.add_free_dimension_override_by_name(axis, size)
         options.intra_op_num_threads = threads or min(cores(), MAX_THREADS)
         # Networks take turns on the same cores; an idle one must not spin.
         options.add_session_config_entry("session.force_spinning_stop", "1")

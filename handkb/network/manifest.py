@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -31,14 +32,18 @@ class Calibration:
     depth: float = 1.64
     disagreement: float = 1.0
     """Weight of the members' disagreement beside what they predict of their own error."""
-    floor_mm: float = 4.0
+    floors: Sequence[float] = (0.5, 0.5, 0.5)
+    """What no member can know, in units of `aleatoric_mm`: for the wrist and the thumb's base, knuckles, and the rest."""
     usual_mm: float | None = None
     """The `epistemic_mm` that few of the photos of the fit exceeded."""
 
     def __post_init__(self) -> None:
-        factors = (self.joint, self.keypoint, self.angle, self.depth, self.disagreement, self.floor_mm)
-        if not all(math.isfinite(factor) and factor > 0 for factor in (*factors, self.usual_mm or 1)):
-            raise InputError("calibration factors must be positive")
+        object.__setattr__(self, "floors", tuple(self.floors))
+        factors = (self.joint, self.keypoint, self.angle, self.depth, self.disagreement, *self.floors)
+        if len(self.floors) != 3 or not all(
+            math.isfinite(factor) and factor > 0 for factor in (*factors, self.usual_mm or 1)
+        ):
+            raise InputError("calibration factors must be positive, and there are three floors")
 
 
 @dataclass(frozen=True)

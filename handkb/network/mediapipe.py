@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 from jaxtyping import Float, UInt8
@@ -33,17 +34,19 @@ class ImageNetwork:
     """One RGB image in, a list of arrays out."""
 
     def __init__(self, file: WheelFile, device: str | None = None) -> None:
-        self._run: Callable[[np.ndarray], list[np.ndarray]]
+        model = onnx_model(file)
+        self._runner: Callable[[int], Callable[[np.ndarray], list[np.ndarray]]]
         if device is None:
-            self._run = Session(onnx_model(file))
+            self._runner = cache(lambda side: Session(model, fixed={"batch": 1, "side": side}))
         else:
             from handkb.network.torch_graph import TorchGraph
 
-            self._run = TorchGraph(onnx_model(file)).to(device).on_arrays
+            graph = TorchGraph(model).to(device)
+            self._runner = lambda side: graph.on_arrays
 
     def __call__(self, image: UInt8[np.ndarray, "size size 3"]) -> list[np.ndarray]:
         batch = np.multiply(image.transpose(2, 0, 1)[None], np.float32(1 / 255), order="C")
-        return [output[0] for output in self._run(batch)]
+        return [output[0] for output in self._runner(len(image))(batch)]
 
 
 class PalmNetwork(ImageNetwork):

@@ -132,12 +132,12 @@ class _Converter:
         return [shape[axis] for axis in (0, 3, 1, 2)] if len(shape) == 4 else shape
 
     def declare(self, index: int) -> Any:
-        """Pictures may have any size that the strides divide, and so the number of anchors is free too."""
+        """Pictures may have any side that the strides divide, and so the number of anchors is free too."""
         sizes = self.shape(index)[1:]
         axes: dict[int, list[Any]] = {
             1: sizes,
             2: ["anchors", sizes[-1]],
-            3: [sizes[0], f"height{index}", f"width{index}"],
+            3: [sizes[0], *(["side"] * 2 if index == self.graph.Inputs(0) else [None] * 2)],
         }
         return helper.make_tensor_value_info(f"t{index}", TensorProto.FLOAT, ["batch", *axes[len(sizes)]])
 

@@ -60,7 +60,7 @@ def rig_of(hand: HandModel, label_offsets: Tensor | None = None) -> Rig:
     nearness = (np.linalg.norm(straight.vertices_m[:, None] - straight.joints_m, axis=-1) + 1e-3) ** -4
     low, high = (bound.cpu().double().numpy() for bound in (hand.limits.low, hand.limits.high))
     offsets_m = np.zeros((21, 3)) if label_offsets is None else OFFSET_UNIT_M * label_offsets.mean((0, 1)).numpy()
-    shares, skinning = nearness / nearness.sum(1, keepdims=True), hand.skinning().double().numpy()
+    shares, skinning = nearness / nearness.sum(1, keepdims=True), np.asfortranarray(hand.skinning().numpy())
     return Rig(straight.faces, low, high, shares, _axes(hand), skinning, offsets_m, hand.spheres())
 
 
