@@ -73,7 +73,8 @@ def test_the_cache_is_bounded_and_optional(tmp_path, monkeypatch):
     assert compiled.cached("name", lambda: {"model": np.ones(1)})["model"] == 1
 
 
-def test_an_exported_checkpoint_needs_only_onnx_runtime(estimator, examples, tmp_path):
+def test_an_exported_checkpoint_needs_only_onnx_runtime(examples, tmp_path):
+    estimator = HandEstimator(refine=False)
     assert main(["export", "--out", str(tmp_path / "hand.onnx")]) == 0
     assert b"handkb/network" not in (tmp_path / "hand.onnx").read_bytes()
     session = onnxruntime.InferenceSession(tmp_path / "hand.onnx")
