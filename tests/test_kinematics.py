@@ -13,6 +13,7 @@ from handkb.hand.contact import Spheres
 from handkb.hand.kinematics import Twists
 from handkb.hand.mano import Mano
 from handkb.hand.plausible import gesture
+from handkb.inference.consensus import consensus
 from handkb.inference.refinement import Placement, Seen, separated, towards
 from handkb.inference.spreads import through_kinematics
 from handkb.network.runtime import Answer, Posture
@@ -112,7 +113,7 @@ def test_carried_variances_are_those_of_the_members_own_meshes(open_hand, rig):
     answer, members = answer_around(
         open_hand, pose, pose + np.random.default_rng(0).normal(0, [0.03, 0.01, 0.01], (40, 15, 3))
     )
-    epistemic, _ = through_kinematics(answer, np.eye(3), np.zeros(21), rig)
+    epistemic, _ = through_kinematics(answer, consensus(answer, rig), np.zeros(21), rig)
     meshes = np.stack([align(member.joints_m, answer.joints_m, also=member.vertices_m) for member in members])
     sampled = np.sqrt(np.square(meshes - answer.vertices_m).sum(-1).mean(0))
     assert np.median(np.abs(np.sqrt(epistemic.vertices) / sampled - 1)) < 0.05
@@ -121,7 +122,9 @@ def test_carried_variances_are_those_of_the_members_own_meshes(open_hand, rig):
 def test_a_hidden_finger_alone_grows_and_mostly_in_depth_when_it_faces_the_camera(open_hand, rig):
     pose, hidden = gesture("spread"), np.isin(np.arange(21), [10, 11, 12]).astype(float)
     answer, _ = answer_around(open_hand, pose, [pose] * 2)
-    seen, unseen = (through_kinematics(answer, np.eye(3), joints, rig)[1] for joints in (np.zeros(21), hidden))
+    seen, unseen = (
+        through_kinematics(answer, consensus(answer, rig), joints, rig)[1] for joints in (np.zeros(21), hidden)
+    )
     growth = np.sqrt(unseen.joints / seen.joints)
     assert growth[12] > 2 * growth[[4, 8, 16, 20]].max()
     assert unseen.depths[12] > 0.7 * unseen.joints[12]

@@ -30,7 +30,7 @@ def calibrate(
     fitted, coverages = calibration.calibrate(HandEstimator(checkpoint, device, mano=mano), sets, occluded)
     save_calibration(find_checkpoint(checkpoint), fitted)
     print(f"{checkpoint}: factors {fitted.joint} (joint), {fitted.keypoint} (keypoint), {fitted.angle} (angle)")
-    print(f"depth factor {fitted.depth}, weight of disagreement {fitted.disagreement}, floor {fitted.floor_mm} mm")
+    print(f"depth factor {fitted.depth}, weight of disagreement {fitted.disagreement}, floors {fitted.floors}")
     for coverage in coverages:
         shares = {"in held-out blocks": coverage.in_blocks, "from the other sets": coverage.from_other_sets}
         text = ", ".join(f"{share:.1%} {how}" for how, share in shares.items() if share is not None)

@@ -73,7 +73,7 @@ def calibrate(
         fitted_on=fitted_on + (", clean and occluded" if occluded else ""),
         kinematic=True,
         disagreement=rule.disagreement,
-        floor_mm=rule.floor_mm,
+        floors=rule.floors,
         usual_mm=round(quantile(disagreements, USUAL_LEVEL), 2) or None,
     )
     others = [held_out_coverage(factor, name, values) for factor, values in ratios.items() for name in values]
@@ -132,7 +132,11 @@ def _misses_mm(reads: Sequence[_Read]) -> np.ndarray:
 def _evidence(reads: Sequence[_Read]) -> Evidence:
     parts = [[part.joint_mm for part in (read.hand.epistemic, read.hand.aleatoric) if part] for read in reads]
     blocks = np.array([read.block for read in reads])
-    return Evidence(np.linalg.norm(_misses_mm(reads), axis=-1), *np.stack(parts, 1), blocks)  # type: ignore[call-arg]
+    (epistemic_mm, aleatoric_mm), hardness_mm = (
+        np.stack(parts, 1),
+        np.array([[read.hand.aleatoric_mm] for read in reads]),
+    )
+    return Evidence(np.linalg.norm(_misses_mm(reads), axis=-1), epistemic_mm, aleatoric_mm, hardness_mm, blocks)
 
 
 def _ratios(reads: Sequence[_Read], rule: Rule) -> dict[str, np.ndarray]:
@@ -148,9 +152,10 @@ def _ratios(reads: Sequence[_Read], rule: Rule) -> dict[str, np.ndarray]:
     joints_m, truth_m = np.stack([(read.hand.joints_m, read.sample.joints_m) for read in reads], 1)
     # The flexion of each digit's two outer joints.
     reach_deg = mixed("angle_deg", ANGLE_FLOOR_DEG).reshape(-1, 5, 3, 3)[:, :, 1:, 0].reshape(-1, 10)
+    floors_mm = rule.floors_mm(np.array([[hand.aleatoric_mm] for hand in hands]))
     ratios = {
         "angle": np.abs(bends_deg(joints_m) - bends_deg(truth_m)) / reach_deg,
-        "depth": np.abs(_misses_mm(reads)[..., 2]) / mixed("depth_mm", rule.floor_mm / np.sqrt(3)),
+        "depth": np.abs(_misses_mm(reads)[..., 2]) / mixed("depth_mm", floors_mm / np.sqrt(3)),
     }
     if reads[0].keypoints_px is not None:
         errors_px = np.linalg.norm([read.hand.keypoints_px - read.keypoints_px for read in reads], axis=-1)

@@ -1,24 +1,29 @@
 """The few numbers that turn spreads into bounds, and their check on photos that a fit did not see."""
 
 from collections.abc import Sequence
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.optimize import minimize
+
+from handkb.inference.error_bars import FLOOR_GROUPS
 
 LEVEL = 0.9
 FOLDS = 5
-DISAGREEMENTS, FLOORS_MM = (0.5, 1.0, 1.5, 2.0, 3.0, 4.0), (0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
+WEIGHTS = (0.05, 20.0)
+"""The range of each number but the factor."""
 Joints = Float[np.ndarray, "hands 21"]
 
 
 class Evidence(NamedTuple):
-    """Errors beside the two spreads that were predicted for them, with no factor."""
+    """Errors beside the spreads that were predicted for them, with no factor."""
 
     errors_mm: Joints
     epistemic_mm: Joints
     aleatoric_mm: Joints
+    hardness_mm: Float[np.ndarray, "hands 1"]
+    """`Hand.aleatoric_mm`."""
     blocks: Int[np.ndarray, " hands"]
     """Neighbouring photos, and all copies of one, share a block."""
 
@@ -29,11 +34,14 @@ class Evidence(NamedTuple):
 class Rule(NamedTuple):
     factor: float
     disagreement: float
-    floor_mm: float
+    floors: tuple[float, ...]
+
+    def floors_mm(self, hardness_mm: Float[np.ndarray, "hands 1"]) -> Joints:
+        return np.asarray(np.take(self.floors, FLOOR_GROUPS) * hardness_mm)
 
     def radii_mm(self, evidence: Evidence) -> Joints:
-        spreads = (self.disagreement * evidence.epistemic_mm) ** 2 + evidence.aleatoric_mm**2 + self.floor_mm**2
-        return self.factor * np.sqrt(spreads)
+        spreads = (self.disagreement * evidence.epistemic_mm) ** 2 + evidence.aleatoric_mm**2
+        return self.factor * np.sqrt(spreads + self.floors_mm(evidence.hardness_mm) ** 2)
 
 
 def blocks_of(count: int) -> Int[np.ndarray, " count"]:
@@ -49,18 +57,20 @@ def quantile(sets: Sequence[np.ndarray], level: float = LEVEL) -> float:
 
 
 def fit_rule(groups: Sequence[Evidence]) -> Rule:
-    """Split conformal gives the factor. The other two numbers are those with which it has the least pinball loss."""
+    """The five numbers with the least pinball loss. Split conformal then sets the factor exactly."""
     groups = [group for group in groups if len(group.blocks)]
 
-    def scaled(disagreement: float, floor_mm: float) -> Rule:
-        unit = Rule(1.0, disagreement, floor_mm)
-        return unit._replace(factor=max(quantile([group.errors_mm / unit.radii_mm(group) for group in groups]), 1e-3))
-
-    def pinball(rule: Rule) -> float:
+    def pinball(logs: np.ndarray) -> float:
+        rule = Rule(np.exp(logs[0]), np.exp(logs[1]), np.exp(logs[2:]))
         excesses = (group.errors_mm - rule.radii_mm(group) for group in groups)
         return sum(np.maximum(LEVEL * excess, (LEVEL - 1) * excess).mean() for excess in excesses)
 
-    return min((scaled(*pair) for pair in product(DISAGREEMENTS, FLOORS_MM)), key=pinball)
+    found = minimize(
+        pinball, np.log([3, 2, 1, 1, 0.5]), bounds=[(None, None), *[np.log(WEIGHTS)] * 4], options={"eps": 1e-3}
+    )
+    _, disagreement, *floors = np.exp(found.x).round(3).tolist()
+    unit = Rule(1.0, disagreement, tuple(floors))
+    return unit._replace(factor=max(quantile([group.errors_mm / unit.radii_mm(group) for group in groups]), 1e-3))
 
 
 def rules_without_each_block(groups: Sequence[Evidence]) -> list[Rule] | None:

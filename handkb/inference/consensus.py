@@ -36,12 +36,15 @@ class Consensus:
     joint_spread_m: Float[np.ndarray, "21"]
     keypoint_spread: Float[np.ndarray, "21"]
     angle_spread_rad: Float[np.ndarray, "15 3"]
+    member_offsets_m: Float[np.ndarray, "members 21 3"] | None = None
+    """Of each member's aligned joints."""
 
 
 def consensus(answer: Answer, rig: Rig) -> Consensus:
     joints_m, keypoints = answer.joints_m, answer.member_keypoints
     poses, scale, sigma = answer.member_poses, answer.member_scales, answer.member_sigmas
-    epistemic = np.square(align(answer.member_joints_m, joints_m) - joints_m).sum(-1).mean(0)
+    offsets_m = align(answer.member_joints_m, joints_m) - joints_m
+    epistemic = np.square(offsets_m).sum(-1).mean(0)
     aleatoric = np.square(sigma / scale).mean(0)
     # An angle is as uncertain as the far end of its bone, seen from the joint, but no more than its range allows.
     lengths_m = np.linalg.norm(joints_m[_HEADS + 1] - joints_m[_HEADS], axis=-1)
@@ -60,4 +63,5 @@ def consensus(answer: Answer, rig: Rig) -> Consensus:
         joint_spread_m=np.sqrt(epistemic + 3 * aleatoric + MODEL_ERROR_M**2),
         keypoint_spread=np.sqrt(keypoints.var(0).sum(-1) + 2 * np.square(sigma).mean(0)),
         angle_spread_rad=np.sqrt(poses.var(0) + seen * uniform / (seen + uniform)),
+        member_offsets_m=offsets_m,
     )

@@ -12,6 +12,8 @@ from handkb.inference.spreads import Variances, through_kinematics
 from handkb.network.manifest import Calibration
 from handkb.network.runtime import Answer, Rig
 
+FLOOR_GROUPS = np.array([0, 0, 2, 2, 2, *[1, 2, 2, 2] * 4])
+"""Joints that lie deep in the flesh are the ones that sources of truth place most differently."""
 ANGLE_FLOOR_DEG = 4.0
 """What no member can know of an angle, before its factor."""
 
@@ -29,9 +31,9 @@ def error_bars(
 ) -> ErrorBars:
     """The square of a whole radius is the sum of the squares of its two parts and of a floor."""
     if calibration.kinematic:
-        epistemic, aleatoric = through_kinematics(answer, reading.rotation, hidden, rig)
-        floor_m2 = (calibration.floor_mm / 1000) ** 2
-        floor = (floor_m2, floor_m2 / 3, floor_m2, np.radians(ANGLE_FLOOR_DEG) ** 2)
+        epistemic, aleatoric = through_kinematics(answer, reading, hidden, rig)
+        floor_m2 = np.square(np.take(calibration.floors, FLOOR_GROUPS) * aleatoric_m(answer))
+        floor = (floor_m2, floor_m2 / 3, rig.vertex_shares @ floor_m2, np.radians(ANGLE_FLOOR_DEG) ** 2)
         epistemic = Variances(*(calibration.disagreement**2 * part for part in epistemic))
         whole = Variances(*(a + b + c for a, b, c in zip(epistemic, aleatoric, floor, strict=True)))
         radii = [_radii(variances, calibration) for variances in (whole, epistemic, aleatoric)]
@@ -39,6 +41,11 @@ def error_bars(
     else:
         radii, keypoints = _by_joint(answer, reading, rig, calibration), reading.keypoint_spread
     return ErrorBars(radii[0], radii[1], radii[2], calibration.keypoint * keypoints)
+
+
+def aleatoric_m(answer: Answer) -> float:
+    """The members' sigmas as one distance: how hard they find this hand."""
+    return float(np.sqrt(3 * np.square(answer.member_sigmas / answer.member_scales).mean()))
 
 
 def angle_intervals(

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from handkb.hand.alignment import align
 from handkb.hand.kinematics import KEYPOINT_BONES, Twists, homogeneous, similarities
+from handkb.inference.consensus import Consensus
 from handkb.network.runtime import Answer, Rig
 
 UNSEEN_SHARE = 0.4
@@ -24,28 +24,31 @@ class Variances(NamedTuple):
 
 
 def through_kinematics(
-    answer: Answer, rotation: Float[np.ndarray, "3 3"], hidden: Float[np.ndarray, "21"], rig: Rig
+    answer: Answer, reading: Consensus, hidden: Float[np.ndarray, "21"], rig: Rig
 ) -> tuple[Variances, Variances]:
     """Epistemic and aleatoric. Each is a covariance of the angles, carried to the points by the hand's Jacobian."""
+    rotation, offsets_m = reading.rotation, np.asarray(reading.member_offsets_m)
     twists = Twists.at(rig.axes, answer.joints_m, answer.bone_rotations)
     apart = (answer.member_poses - answer.pose).reshape(-1, 45)
     roots = np.concatenate([apart.T / np.sqrt(len(apart)), _aleatoric_root(answer, twists, rotation, hidden, rig)], 1)
     moves, members = twists.aligned(answer.joints_m) @ roots, len(apart)
     joints = (homogeneous(answer.joints_m)[:, None, None] @ moves[KEYPOINT_BONES])[:, :, 0]
-    points = homogeneous(answer.vertices_m).astype(np.float32)
+    # A vertex's variance is a quadratic form in its place, and it blends the forms of its bones.
+    points = np.ascontiguousarray(homogeneous(answer.vertices_m).T, np.float32)
+    products = (points[:, None] * points).reshape(16, -1)
 
     def part(columns: slice) -> Variances:
         bones = moves[..., columns].swapaxes(1, 2).reshape(16, 4, -1)
-        forms = (rig.skinning @ (bones @ bones.swapaxes(1, 2)).reshape(16, 16)).reshape(-1, 4, 4)
+        forms = (bones @ bones.swapaxes(1, 2)).reshape(16, 16).astype(np.float32)
         return Variances(
             np.square(joints[..., columns]).sum((1, 2)),
             np.square(rotation[2] @ joints[..., columns]).sum(1),
-            np.einsum("va,va->v", np.einsum("vab,vb->va", forms, points), points),
+            np.einsum("bv,vb->v", forms @ products, rig.skinning).astype(float),
             np.square(roots[:, columns]).sum(1).reshape(15, 3),
         )
 
     # The members' own joints are at hand, and hold their disagreement on the shape too.
-    epistemic, offsets_m = part(slice(members)), align(answer.member_joints_m, answer.joints_m) - answer.joints_m
+    epistemic = part(slice(members))
     whole = np.square(offsets_m).sum(-1).mean(0)
     vertices = epistemic.vertices + rig.vertex_shares @ (whole - epistemic.joints).clip(0)
     depths = np.square(offsets_m @ rotation[2]).mean(0)

@@ -90,13 +90,20 @@ def _curves(radii: Radii) -> Figures:
 
 
 def _separation(clean: Sequence[Trial], occluded: Sequence[Trial]) -> Figures:
-    """Of occluded from clean by the members' disagreement: for all, and where an occluder lies on a joint."""
+    """Of occluded from clean by the members' disagreement: for all, and where an occluder lies on a joint.
 
-    def scores(rows: Iterable[Trial]) -> torch.Tensor:
-        return torch.tensor([row.doubts.disagreement_mm for row in rows if row.doubts])
+    The last pair is by the probability of a hidden joint instead, which is no epistemic uncertainty.
+    """
 
-    familiar, figures = scores(clean), {}
-    for suffix, unfamiliar in (("", scores(occluded)), ("_hit", scores(row for row in occluded if row.hidden.any()))):
+    hit, figures = [row for row in occluded if row.hidden.any()], {}
+    for suffix, rows, score in (
+        ("", occluded, "disagreement_mm"),
+        ("_hit", hit, "disagreement_mm"),
+        ("_probe", occluded, "hidden"),
+    ):
+        familiar, unfamiliar = (
+            torch.tensor([getattr(r.doubts, score) for r in part if r.doubts]) for part in (clean, rows)
+        )
         for name, measure in (("auroc", auroc), ("aupr", aupr)):
             figures[name + suffix] = measure(familiar, unfamiliar) if len(familiar) and len(unfamiliar) else None
     return figures

@@ -49,4 +49,5 @@ def _evidence(rows: list[Trial]) -> Evidence:
     lost = np.full((3, 21), np.nan)
     parts = [(r.errors_mm, r.doubts.epistemic_mm, r.doubts.aleatoric_mm) if r.doubts else lost for r in rows]
     columns = np.array(parts).swapaxes(0, 1)
-    return Evidence(columns[0], columns[1], columns[2], np.array([row.block for row in rows]))
+    hardness_mm = np.array([[row.doubts.hardness_mm if row.doubts else np.nan] for row in rows])
+    return Evidence(columns[0], columns[1], columns[2], hardness_mm, np.array([row.block for row in rows]))

@@ -31,6 +31,7 @@ _SET_ROWS = {
     "Less error without the least sure fifth": "{mixed[error_drop]:.1%}",
     "AUROC, AUPR": "{occluded[auroc]:.2f}, {occluded[aupr]:.2f}",
     "The same where a joint is hidden": "{occluded[auroc_hit]:.2f}, {occluded[aupr_hit]:.2f}",
+    "AUROC, AUPR by the chance of a hidden joint": "{occluded[auroc_probe]:.2f}, {occluded[aupr_probe]:.2f}",
     **{
         f"E_J of {verdict} hands, mm (count)": f"{{verdicts[{verdict}][E_J_mm]:.1f}} ({{verdicts[{verdict}][hands]}})"
         for verdict in ("reliable", "uncertain", "unlike the training data")

@@ -31,6 +31,9 @@ class Doubts(NamedTuple):
     aleatoric_mm: Joints
     """Both with that calibration's factors taken out again."""
     disagreement_mm: float
+    hardness_mm: float
+    hidden: float
+    """The greatest probability that a joint is hidden."""
     verdict: str
 
 
@@ -117,5 +120,10 @@ def _scored(lost: Trial, hand: Hand | PeerHand, sample: Sample, estimator: HandE
     parts = hand.epistemic.joint_mm / (factor * weight), hand.aleatoric.joint_mm / factor
     kc = knowledge_scores(estimator.model.limits, hand.member_poses[None])["kc"]
     return Trial(
-        *found, vertex_error_mm(hand, sample), kc, Doubts(hand.joint_radius_mm, *parts, hand.epistemic_mm, hand.verdict)
+        *found,
+        vertex_error_mm(hand, sample),
+        kc,
+        Doubts(
+            hand.joint_radius_mm, *parts, hand.epistemic_mm, hand.aleatoric_mm, float(hand.hidden.max()), hand.verdict
+        ),
     )
