@@ -8,11 +8,26 @@ from handkb.core.errors import CheckpointError, DownloadError, HandkbError, Inpu
 if TYPE_CHECKING:
     from handkb.inference.estimator import HandEstimator
     from handkb.inference.result import Hand
+    from handkb.inference.tracking import Tracker, track_video
 
-__all__ = ["CheckpointError", "DownloadError", "Hand", "HandEstimator", "HandkbError", "InputError"]
+__all__ = [
+    "CheckpointError",
+    "DownloadError",
+    "Hand",
+    "HandEstimator",
+    "HandkbError",
+    "InputError",
+    "Tracker",
+    "track_video",
+]
 __version__ = "0.1.0"
 
-_LAZY = {"HandEstimator": "handkb.inference.estimator", "Hand": "handkb.inference.result"}
+_LAZY = {
+    "HandEstimator": "handkb.inference.estimator",
+    "Hand": "handkb.inference.result",
+    "Tracker": "handkb.inference.tracking",
+    "track_video": "handkb.inference.tracking",
+}
 
 
 def __getattr__(name: str) -> Any:

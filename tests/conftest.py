@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from mano_files import mano_arrays, write_official_pickle
 
@@ -9,6 +10,8 @@ from handkb.data.synthetic_freihand import write_synthetic
 from handkb.hand.open_hand import OpenHand
 
 ROOT = Path(__file__).parents[1]
+CLIP_GAP = range(14, 18)
+CLIP_TIMES_S = np.cumsum([0] + [0.25 if n in CLIP_GAP else (0.04, 0.04, 0.05)[n % 3] for n in range(1, 30)])
 
 
 @pytest.hookimpl(wrapper=True)
@@ -46,6 +49,20 @@ def examples(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def clip(tmp_path_factory, examples):
+    """A right hand drifts to the right, leaves for a second, and comes back. Frames come at uneven times."""
+    from handkb.imaging.photo import read_photo
+    from handkb.imaging.video import Frame, video_writer
+
+    path, pixels = tmp_path_factory.mktemp("video") / "clip.mp4", read_photo(examples["victory"]).pixels[::2, ::2]
+    with video_writer(path) as write:
+        for number, time_s in enumerate(CLIP_TIMES_S):
+            frame = np.full_like(pixels, pixels[0, 0]) if number in CLIP_GAP else np.roll(pixels, number - 15, 1)
+            write(Frame(frame, time_s))
+    return path
+
+
+@pytest.fixture(scope="session")
 def mano_file(tmp_path_factory):
     return write_official_pickle(tmp_path_factory.mktemp("mano") / "MANO_RIGHT.pkl", mano_arrays())
 
@@ -60,13 +77,14 @@ def freihand(tmp_path_factory):
 
 @pytest.fixture
 def own_cache(tmp_path, monkeypatch):
-    """A cache for features that starts empty, but holds the pretrained files."""
+    """A cache for features that starts empty, but holds the pretrained files and their translations."""
     from handkb.network import pretrained
 
     files = [pretrained.mediapipe_file(file) for file in pretrained.MEDIAPIPE_FILES]
     home = tmp_path / "home"
     home.mkdir()
-    for file in [*files, pretrained.resnet50_file()]:
+    (compiled := pretrained.home() / "compiled").mkdir(exist_ok=True)
+    for file in [*files, pretrained.resnet50_file(), compiled]:
         (home / file.name).symlink_to(file)
     monkeypatch.setenv("HANDKB_HOME", str(home))
     return home

@@ -8,7 +8,9 @@ from handkb import __version__
 from handkb.cli.reporting import WRONG_CALL, guarded
 
 COMMANDS = {
-    "predict": "find the hands in photos, and write meshes, overlays and figures",
+    "predict": "find the hands in photos and videos, and write meshes, overlays and figures",
+    "stream": "track hands live from a webcam, as lines of JSON",
+    "fit": "make meshes and error bars from 2D keypoints alone",
     "demo": "serve the demo page",
     "label": "make 2D labels for photos, with a model",
     "train": "train a hand checkpoint from 2D labels, or another task by its name",

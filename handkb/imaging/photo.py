@@ -60,6 +60,18 @@ def decode_photo(content: bytes, name: str) -> Photo:
         raise InputError(f"{name}: cannot decode the image ({' '.join(str(error).split())})") from error
 
 
+def upright_size(path: Path) -> tuple[int, int]:
+    """Width and height, from the file's header alone."""
+    register_heif_opener()
+    try:
+        with PIL.Image.open(path, formats=_FORMATS) as image:
+            width, height = image.size
+            return (height, width) if image.getexif().get(Base.Orientation) in (5, 6, 7, 8) else (width, height)
+    except (OSError, ValueError, SyntaxError, EOFError, PIL.Image.DecompressionBombError):
+        height, width = read_photo(path).pixels.shape[:2]  # It says what is wrong.
+        return width, height
+
+
 def is_photo_name(name: str) -> bool:
     path = Path(name)
     return path.suffix.lower() in SUFFIXES and not path.name.startswith(".")

@@ -1,8 +1,8 @@
 """The last step: from the ensemble's answer for one crop to a `Hand` before a camera."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,17 +11,17 @@ from handkb.hand.posing import PosedHand, reflection
 from handkb.hand.skeleton import Side
 from handkb.imaging.crop import Crop
 from handkb.inference.consensus import Consensus
-from handkb.inference.error_bars import angle_intervals, error_bars
-from handkb.inference.placement import wrist_transform
+from handkb.inference.error_bars import aleatoric_m, angle_intervals, error_bars
+from handkb.inference.placement import wrist_depth_m, wrist_transform
 from handkb.inference.refinement import Placement, Seen, separated, towards
 from handkb.inference.result import Hand
 from handkb.inference.sighting import Sighting
 from handkb.inference.verdict import judge
 from handkb.network.manifest import Calibration
-from handkb.network.runtime import Answer, Posture, Runtime
+from handkb.network.runtime import Answer, Posture, Rig, Runtime
 
-PRIOR_SHARE, SEEN_SHARE = 0.3, 1.0
-"""In refinement, the shares of an angle's spread and of a keypoint's sigma that stand as their deviations."""
+PRIOR_SHARE = 0.6
+"""In refinement, this share of an angle's spread stands as its deviation."""
 
 
 class Target(NamedTuple):
@@ -41,17 +41,17 @@ class Assembler:
     calibration: Calibration
     refine: bool
     camera: Camera
-    size_px: tuple[int, ...]
+    size_px: tuple[int, ...] | None
     """The photo's width and height."""
 
-    def hand(self, target: Target, answer: Answer, reading: Consensus) -> Hand:
-        rig, hidden = self.runtime.rig, self._hidden(target, reading)
+    def hand(self, target: Target, answer: Answer, reading: Consensus, missing: np.ndarray | None = None) -> Hand:
+        """`missing` says which keypoints were not seen, where that is known."""
+        rig, hidden = self.runtime.rig, self._hidden(target, reading) if missing is None else missing.astype(float)
         bars = error_bars(answer, reading, hidden, rig, self.calibration)
         posture = Posture(answer.pose, answer.joints_m, answer.vertices_m, answer.bone_rotations)
         transform = wrist_transform(reading, target.crop, target.side, self.camera)
         if self.refine:
-            posture, transform = self._refined(target, answer, reading, hidden, posture, transform)
-        posed = PosedHand(posture.joints_m, posture.vertices_m, rig.faces).placed(transform, target.side)
+            posture, transform = self._refined(target, answer, reading, posture, transform)
         epistemic_mm = 1000 * reading.epistemic_m
         verdict, reason = judge(
             target.score, epistemic_mm, bars.whole.joint_mm, hidden, target.side_in_doubt, self.calibration
@@ -59,23 +59,17 @@ class Assembler:
         return Hand(
             side=target.side,
             score=target.score,
-            keypoints_px=self.camera.project(posed.joints_m),
-            joints_m=posed.joints_m,
-            vertices_m=posed.vertices_m,
-            faces=posed.faces,
+            **geometry(posture, answer.shape, transform, target.side, self.camera, rig),
             joint_radius_mm=bars.whole.joint_mm,
             vertex_radius_mm=bars.whole.vertex_mm,
             keypoint_radius_px=bars.keypoints * target.crop.size_px / 2,
             epistemic_mm=epistemic_mm,
             angles_deg=angle_intervals(posture.pose, bars.whole.angle_deg, rig),
-            pose=posture.pose,
-            shape=answer.shape,
-            T_camera_wrist=transform,
-            camera=self.camera,
             member_poses=answer.member_poses + (posture.pose - answer.pose),
             depth_radius_mm=bars.whole.depth_mm,
             epistemic=bars.epistemic,
             aleatoric=bars.aleatoric,
+            aleatoric_mm=1000 * aleatoric_m(answer),
             hidden=hidden,
             verdict=verdict,
             reason=reason,
@@ -84,7 +78,7 @@ class Assembler:
     def _hidden(self, target: Target, reading: Consensus) -> np.ndarray:
         """Covered, or beyond the photo's edge by more than a finger's width."""
         points_px = target.crop.to_photo(reading.keypoints)
-        beyond_px = np.maximum(-points_px, points_px - self.size_px).max(-1)
+        beyond_px = np.maximum(-points_px, points_px - (self.size_px or np.inf)).max(-1)
         outside = (beyond_px / (0.03 * target.crop.size_px)).clip(0, 1)
         return outside if target.sighting is None else np.maximum(outside, target.sighting.hidden)
 
@@ -93,18 +87,45 @@ class Assembler:
         target: Target,
         answer: Answer,
         reading: Consensus,
-        hidden: np.ndarray,
         posture: Posture,
         transform: np.ndarray,
     ) -> tuple[Posture, np.ndarray]:
-        rig, mirror = self.runtime.rig, reflection(target.side)
-        posed = partial(self.runtime.posture, shape=answer.shape)
+        rig, posed = self.runtime.rig, partial(self.runtime.posture, shape=answer.shape)
         variances = np.square(PRIOR_SHARE * reading.angle_spread_rad).ravel()
-        pose, placement = posture.pose, Placement(transform[:3, :3] @ mirror, transform[:3, 3])
+        pose, placement = posture.pose, Placement.of(transform, target.side)
         if target.sighting is not None:
-            sigmas_px = SEEN_SHARE * answer.member_sigmas.mean(0) * target.crop.size_px / 2 / np.sqrt(1.001 - hidden)
-            seen = Seen(target.sighting.keypoints_px, sigmas_px)
+            sigmas = answer.member_sigmas.mean(0) / np.sqrt(1.001 - target.sighting.hidden)
+            seen = Seen(target.sighting.keypoints_px, sigmas * target.crop.size_px / 2)
             pose, placement = towards(seen, posture, placement, variances, rig, self.camera)
-        moved = np.eye(4)
-        moved[:3, :3], moved[:3, 3] = placement.linear @ mirror, placement.translation_m
-        return separated(posed(pose), variances, rig, posed), moved
+        return separated(posed(pose), variances, rig, posed), placement.transform(target.side)
+
+
+def geometry(
+    posture: Posture, shape: np.ndarray, transform: np.ndarray, side: Side, camera: Camera, rig: Rig
+) -> dict[str, Any]:
+    """The fields of a `Hand` that say where it is."""
+    posed = PosedHand(posture.joints_m, posture.vertices_m, rig.faces).placed(transform, side)
+    return posed._asdict() | {
+        "keypoints_px": camera.project(posed.joints_m),
+        "pose": posture.pose,
+        "shape": shape,
+        "bone_rotations": posture.bone_rotations,
+        "T_camera_wrist": transform,
+        "camera": camera,
+        "wrist_depth_m": wrist_depth_m(float(transform[2, 3]), camera),
+    }
+
+
+def reposed(
+    hand: Hand, runtime: Runtime, pose: np.ndarray, shape: np.ndarray, rotation: np.ndarray, knuckle_m: np.ndarray
+) -> Hand:
+    """With other parameters, its middle knuckle at `knuckle_m`, and the same error bars."""
+    posture, transform = runtime.posture(pose, shape), np.eye(4)
+    transform[:3, :3], transform[:3, 3] = rotation, knuckle_m - rotation @ reflection(hand.side) @ posture.joints_m[9]
+    angles = np.array(list(hand.angles_deg.values())).reshape(15, 3, 3)
+    return replace(
+        hand,
+        **geometry(posture, shape, transform, hand.side, hand.camera, runtime.rig),
+        angles_deg=angle_intervals(posture.pose, np.abs(angles - angles[..., :1]).max(-1), runtime.rig),
+        member_poses=hand.member_poses + (posture.pose - hand.pose),
+    )

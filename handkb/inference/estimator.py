@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from handkb.core.devices import choose_device, is_cpu
 from handkb.core.errors import InputError
+from handkb.core.threads import one_blas_thread
 from handkb.hand.camera import Camera
 from handkb.hand.posing import PosedHand, pose_hand
 from handkb.hand.skeleton import SIDES, Side
@@ -19,7 +21,8 @@ from handkb.imaging.photo import Photo, PhotoLike, read_photo
 from handkb.inference.assembly import Assembler, Target
 from handkb.inference.consensus import consensus
 from handkb.inference.finder import HandFinder
-from handkb.inference.placement import photo_camera
+from handkb.inference.from_keypoints import hand_from_keypoints
+from handkb.inference.placement import check_length, photo_camera, with_length
 from handkb.inference.result import Hand
 from handkb.inference.sides import CLEAR_MARGIN, strain
 from handkb.inference.sighting import Sighting
@@ -57,13 +60,13 @@ class HandEstimator:
         self.refine = self.architecture.refine if refine is None else refine
         self.device = "cpu" if is_cpu(device) else str(choose_device(device))
         self._onnx = (self.device, runtime) == ("cpu", "auto")
-        self._runtime: Runtime
+        self.runtime: Runtime
         if self._onnx and (self.architecture.encoder, self.hand_model) == ("landmark", "open"):
-            self._runtime = OnnxRuntime(manifest, self._finder.landmarks)
+            self.runtime = OnnxRuntime(manifest, self.finder.landmarks)
         else:
             from handkb.network.torch_runtime import TorchRuntime
 
-            self._runtime = TorchRuntime(manifest, choose_device(self.device))
+            self.runtime = TorchRuntime(manifest, choose_device(self.device))
 
     @cached_property
     def model(self) -> "HandModel":
@@ -80,14 +83,19 @@ class HandEstimator:
         side: Side | None = None,
         box: Sequence[float] | None = None,
         camera: Camera | None = None,
+        hand_length_m: float | None = None,
     ) -> list[Hand]:
         """The hands of a photo, best first.
 
         With `cropped`, the photo is one hand. With `box` (left, top, right, bottom, in pixels), the box holds one.
         Either gives exactly one answer. `side` says which side every hand is. `camera` replaces EXIF and the guess.
+        `hand_length_m`, from the wrist to the tip of the straight middle finger, fixes size and distance.
         """
-        return self.predict_batch([image], cropped=cropped, side=side, box=box, camera=camera)[0]
+        return self.predict_batch(
+            [image], cropped=cropped, side=side, box=box, camera=camera, hand_length_m=hand_length_m
+        )[0]
 
+    @one_blas_thread()
     def predict_batch(
         self,
         images: Sequence[PhotoLike],
@@ -96,66 +104,88 @@ class HandEstimator:
         side: Side | None = None,
         box: Sequence[float] | None = None,
         camera: Camera | None = None,
+        hand_length_m: float | None = None,
     ) -> list[list[Hand]]:
         """`predict` of each photo. The hands of all of them pass through the checkpoint together."""
         if isinstance(images, str | os.PathLike):
             raise InputError(f"{images}: predict_batch takes a list of photos; use predict for one")
+        check_length(hand_length_m)
         photos = [read_photo(image) for image in images]
         located = [self.locate(photo, cropped, side, box) for photo in photos]
         pairs = [(photo, target) for photo, targets in zip(photos, located, strict=True) for target in targets]
-        answers = iter(self._runtime.answer(self._rows(pairs)) if pairs else ())
-        return [
-            self._place(photo, targets, [next(answers) for _ in targets], camera) if targets else []
+        answers = iter(self.runtime.answer(self._rows(pairs)) if pairs else ())
+        found = [
+            self.assemble(photo, targets, [next(answers) for _ in targets], camera) if targets else []
             for photo, targets in zip(photos, located, strict=True)
         ]
+        return [[with_length(hand, hand_length_m) for hand in hands] for hands in found]
 
+    @one_blas_thread()
+    def from_keypoints(
+        self,
+        keypoints_px: ArrayLike,
+        side: Side | None = None,
+        *,
+        camera: Camera | None = None,
+        size_px: tuple[int, int] | None = None,
+        hand_length_m: float | None = None,
+    ) -> Hand:
+        """The hand that best explains 21 points, of which some may be NaN. Without a camera, give the photo's size."""
+        hand = hand_from_keypoints(self.runtime, keypoints_px, check_side(side), camera, size_px)
+        return with_length(hand, check_length(hand_length_m))
+
+    @one_blas_thread()
     def locate(
         self, photo: Photo, cropped: bool = False, side: Side | None = None, box: Sequence[float] | None = None
     ) -> list[Target]:
         """The first step of `predict`: the crop that the network should see of each hand."""
         image = photo.pixels
-        if side is not None and side not in SIDES:
-            raise InputError(f"side is {side!r}; expected 'left', 'right' or None")
+        check_side(side)
         if box is None and not cropped:
-            return [self._target(photo, sighting, side) for sighting in self._finder.find_all(image, side)]
+            return [self.target(photo, sighting, side) for sighting in self.finder.find_all(image, side)]
         region = Crop.whole(image) if box is None else Crop.of_box(box, image)
         if self.architecture.framing == "whole" and box is None:
-            side = side or self._finder.find_one(image, region).side()
+            side = side or self.finder.find_one(image, region).side()
             return [Target(replace(region, mirrored=side == "left"), side, 1.0)]
-        return [self._target(photo, self._finder.find_one(image, region, side), side)]
+        return [self.target(photo, self.finder.find_one(image, region, side), side)]
 
     def encode(self, photo: Photo, targets: Sequence[Target]) -> np.ndarray:
         """The second step: a row for each target. Under torch, checkpoints of one feature cache can share them."""
         return self._rows([(photo, target) for target in targets])
 
+    @one_blas_thread()
     def reconstruct(
         self, photo: Photo, targets: Sequence[Target], encoded: np.ndarray, camera: Camera | None = None
     ) -> list[Hand]:
         """The last step: the ensemble's answers, placed before one camera."""
-        return self._place(photo, targets, self._runtime.answer(encoded), camera)
+        return self.assemble(photo, targets, self.runtime.answer(encoded), camera)
 
-    def rebuild(self, pose: np.ndarray, shape: np.ndarray, T_camera_wrist: np.ndarray, side: Side) -> PosedHand:
+    def rebuild(
+        self, pose: np.ndarray, shape: np.ndarray, T_camera_wrist: np.ndarray, side: Side, scale: float = 1.0
+    ) -> PosedHand:
         """Joints, vertices and faces from the parameters of a `Hand`, or of a saved result."""
-        return pose_hand(self.model, pose, shape, T_camera_wrist, side)
+        return pose_hand(self.model, pose, shape, np.asarray(T_camera_wrist) * [scale, scale, scale, 1], side)
 
     @cached_property
-    def _finder(self) -> HandFinder:
+    def finder(self) -> HandFinder:
         return HandFinder(None if self._onnx else self.device)
 
-    def _target(self, photo: Photo, sighting: Sighting, known: Side | None) -> Target:
+    def target(self, photo: Photo, sighting: Sighting, known: Side | None) -> Target:
+        """Where the finder doubts the side, the hand is read as both, and the better reading wins."""
         if sighting.rival is None:
-            return self._frame(sighting, sighting.side(known))
+            return self.frame(sighting, sighting.side(known))
         looks = [sighting, sighting.rival] if sighting.view.mirrored else [sighting.rival, sighting]
-        targets = [self._frame(look, side) for look, side in zip(looks, SIDES, strict=True)]
+        targets = [self.frame(look, side) for look, side in zip(looks, SIDES, strict=True)]
         encoded = self.encode(photo, targets)
-        readings = [consensus(answer, self._runtime.rig) for answer in self._runtime.answer(encoded)]
+        readings = [consensus(answer, self.runtime.rig) for answer in self.runtime.answer(encoded)]
         strains = list(map(strain, looks, [target.crop for target in targets], readings))
         best, doubt = np.argmin(strains), bool(np.ptp(strains) < CLEAR_MARGIN)
         return targets[best]._replace(score=sighting.presence, encoded=encoded[best], side_in_doubt=doubt)
 
-    def _frame(self, sighting: Sighting, side: Side) -> Target:
+    def frame(self, sighting: Sighting, side: Side) -> Target:
+        """The crop that this checkpoint expects. The sighting has been read as that side."""
         if (self.architecture.encoder, self.architecture.zoom) == ("landmark", 1):
-            shared = isinstance(self._runtime, OnnxRuntime)  # Its encoder is the network that found the hand.
+            shared = isinstance(self.runtime, OnnxRuntime)  # Its encoder is the network that found the hand.
             return Target(sighting.view, side, sighting.presence, sighting.features if shared else None, sighting)
         if self.architecture.framing == "upright":
             crop = sighting.crop(side).moved(zoom=self.architecture.zoom)
@@ -166,14 +196,21 @@ class HandEstimator:
 
     def _rows(self, pairs: Sequence[tuple[Photo, Target]]) -> np.ndarray:
         crops = [target.crop.cut(photo.pixels) for photo, target in pairs if target.encoded is None]
-        fresh = iter(self._runtime.encode(crops) if crops else ())
+        fresh = iter(self.runtime.encode(crops) if crops else ())
         return np.stack([next(fresh) if target.encoded is None else target.encoded for _, target in pairs])
 
-    def _place(
+    def assemble(
         self, photo: Photo, targets: Sequence[Target], answers: Sequence[Answer], camera: Camera | None
     ) -> list[Hand]:
-        readings = [consensus(answer, self._runtime.rig) for answer in answers]
+        """`reconstruct`, for answers that the runtime has already given."""
+        readings = [consensus(answer, self.runtime.rig) for answer in answers]
         scales = (reading.scale * target.crop.size_px / 2 for target, reading in zip(targets, readings, strict=True))
         camera = camera or photo_camera(photo, max(scales))
-        assembler = Assembler(self._runtime, self.calibration, self.refine, camera, photo.pixels.shape[1::-1])
+        assembler = Assembler(self.runtime, self.calibration, self.refine, camera, photo.pixels.shape[1::-1])
         return list(map(assembler.hand, targets, answers, readings))
+
+
+def check_side(side: Side | None) -> Side | None:
+    if side is not None and side not in SIDES:
+        raise InputError(f"side is {side!r}; expected 'left', 'right' or None")
+    return side

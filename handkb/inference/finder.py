@@ -68,6 +68,19 @@ class HandFinder:
                 found = self._search(image, tile, side, found, LATER_EVIDENCE)
         return sorted(found, key=lambda sighting: -sighting.presence)
 
+    def find_more(self, image: Image, known: list[Sighting], side: Side | None = None) -> list[Sighting]:
+        """One look for hands beside those that are being followed."""
+        needed = LATER_EVIDENCE if known else FIRST_EVIDENCE
+        return self._search(image, Crop.whole(image), side, known, needed, sure=np.inf)[len(known) :]
+
+    def find_at(self, image: Image, crop: Crop) -> Sighting:
+        """A hand of either side, whose upright crop is known."""
+        return self._settle(image, self.look(image, crop, lite=True), None)
+
+    def follow(self, image: Image, last: Sighting, side: Side) -> Sighting:
+        """A hand of a known side, read where it was in the frame before."""
+        return self._settle(image, last, side)
+
     def find_one(self, image: Image, region: Crop, side: Side | None = None) -> Sighting:
         """The best reading of the one hand that `region` is known to hold. There is always one."""
         if side == "left":
@@ -88,12 +101,19 @@ class HandFinder:
         return max(candidates, key=lambda sighting: sighting.quality(side))
 
     def _search(
-        self, image: Image, view: Crop, side: Side | None, known: list[Sighting], needed: float, size: int = PALM_SIZE
+        self,
+        image: Image,
+        view: Crop,
+        side: Side | None,
+        known: list[Sighting],
+        needed: float,
+        size: int = PALM_SIZE,
+        sure: float = SURE_PALM,
     ) -> list[Sighting]:
-        """`known`, and the other hands that the detector sees through `view`."""
+        """`known`, and the other hands that the detector sees through `view`. Only a `sure` one may lie on another."""
         found = list(known)
         for crop, score in self._palms(image, view, MIN_PALM_SCORE, size):
-            if score < SURE_PALM and any(sighting.covers(crop.centre_px) for sighting in found):
+            if score < sure and any(sighting.covers(crop.centre_px) for sighting in found):
                 continue
             if (glance := self.look(image, crop, lite=True)).presence < MIN_GLANCE:
                 continue

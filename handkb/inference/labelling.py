@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 from handkb.core.errors import InputError
 from handkb.core.files import write_bytes
 from handkb.core.progress import track
+from handkb.core.threads import one_blas_thread
 from handkb.data.labels import HandLabel, Labels, header_line, photo_line, read_labels
 from handkb.hand.skeleton import Side
 from handkb.imaging.album import Album
@@ -49,6 +50,7 @@ def label_album(
     return read_labels(out)
 
 
+@one_blas_thread()
 def label_photo(finder: HandFinder, image: Image, side: Side | None, cropped: bool) -> list[HandLabel]:
     sightings = [finder.find_one(image, Crop.whole(image), side)] if cropped else finder.find_all(image, side)
     labels = (_average(finder, image, sighting, side) for sighting in sightings if sighting.presence >= MIN_PRESENCE)

@@ -1,24 +1,50 @@
 """From the crop's weak perspective to a place in front of a pinhole camera."""
 
+import math
+from dataclasses import replace
+from statistics import NormalDist
+from typing import Any
+
 import numpy as np
 from jaxtyping import Float
 
+from handkb.core.errors import InputError
 from handkb.hand.camera import Camera
 from handkb.hand.posing import reflection
 from handkb.hand.skeleton import Side
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import Photo
 from handkb.inference.consensus import Consensus
+from handkb.inference.result import Hand, Interval, Radii
 
 GUESSED_MIN_DISTANCE_M = 0.7
 """A hand that fills a photo without EXIF is more often a crop than a close-up."""
+FIT_SIGMA, LENGTH_SIGMAS, FOCAL_SIGMAS = 0.06, (0.08, 0.02), {"given": 0.0, "exif": 0.03, "guess": 0.4}
+"""Deviations of log depth: from the fit; from an adult's hand length, unknown and measured; from the focal length."""
+LENGTHS_M = (0.05, 0.3)
+_LENGTHS = (
+    "joints_m",
+    "vertices_m",
+    "joint_radius_mm",
+    "vertex_radius_mm",
+    "depth_radius_mm",
+    "epistemic_mm",
+    "aleatoric_mm",
+    "scale",
+)
 
 
 def photo_camera(photo: Photo, pixels_per_metre: float) -> Camera:
-    """EXIF's focal length, or else a normal lens, made longer if it would put the largest hand very near."""
-    height, width = photo.pixels.shape[:2]
-    focal = photo.focal_px or max(float(np.hypot(width, height)), GUESSED_MIN_DISTANCE_M * pixels_per_metre)
-    return Camera(focal, focal, (width - 1) / 2, (height - 1) / 2, "exif" if photo.focal_px else "guess")
+    """From EXIF's focal length, or else a guess."""
+    guess = guessed_camera(photo.pixels.shape[1::-1], pixels_per_metre)
+    return replace(guess, fx=photo.focal_px, fy=photo.focal_px, source="exif") if photo.focal_px else guess
+
+
+def guessed_camera(size_px: tuple[float, ...], pixels_per_metre: float) -> Camera:
+    """A normal lens, made longer if it would put the largest hand very near."""
+    width, height = map(float, size_px)
+    focal = max(math.hypot(width, height), float(GUESSED_MIN_DISTANCE_M * pixels_per_metre))
+    return Camera(focal, focal, (width - 1) / 2, (height - 1) / 2, "guess")
 
 
 def wrist_transform(reading: Consensus, crop: Crop, side: Side, camera: Camera) -> Float[np.ndarray, "4 4"]:
@@ -31,3 +57,34 @@ def wrist_transform(reading: Consensus, crop: Crop, side: Side, camera: Camera) 
     transform[:3, :3] = linear @ reflection(side)
     transform[:3, 3] = camera.locate(reading.joints_m @ linear.T, keypoints_px)
     return transform
+
+
+def wrist_depth_m(depth_m: float, camera: Camera, measured: bool = False) -> Interval:
+    """A hand looks the same if it is larger and further away, or further away behind a longer lens."""
+    sigmas = (FIT_SIGMA, LENGTH_SIGMAS[measured], FOCAL_SIGMAS[camera.source])
+    factor = math.exp(NormalDist().inv_cdf(0.95) * math.hypot(*sigmas))
+    return Interval(depth_m, depth_m / factor, depth_m * factor)
+
+
+def check_length(length_m: float | None) -> float | None:
+    if length_m is not None and not LENGTHS_M[0] <= length_m <= LENGTHS_M[1]:
+        raise InputError(
+            f"a hand length of {length_m:g} m is outside {LENGTHS_M[0]} to {LENGTHS_M[1]} m; check its unit"
+        )
+    return length_m
+
+
+def with_length(hand: Hand, length_m: float | None) -> Hand:
+    """The hand scaled about the camera, which keeps its picture."""
+    if length_m is None:
+        return hand
+    factor, transform = length_m / hand.length_m, hand.T_camera_wrist.copy()
+    transform[:3, 3] *= factor
+    changes: dict[str, Any] = {name: factor * getattr(hand, name) for name in _LENGTHS}
+    for name in ("epistemic", "aleatoric"):
+        if part := getattr(hand, name):
+            changes[name] = Radii(
+                factor * part.joint_mm, factor * part.depth_mm, factor * part.vertex_mm, part.angle_deg
+            )
+    depth_m = wrist_depth_m(transform[2, 3], hand.camera, measured=True)
+    return replace(hand, **changes, T_camera_wrist=transform, wrist_depth_m=depth_m)

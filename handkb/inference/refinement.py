@@ -9,12 +9,17 @@ from jaxtyping import Float
 
 from handkb.hand.camera import Camera
 from handkb.hand.kinematics import KEYPOINT_BONES, Twists, cross_matrices
+from handkb.hand.posing import reflection
+from handkb.hand.skeleton import Side
 from handkb.network.runtime import Posture, Rig
 
 TURN_SIGMA_RAD, SHIFT_SIGMA = 0.06, 0.2
 """How far the wrist may turn, and move as a share of its distance."""
 TAILS = 4.0
-OVERLAP_M, SEPARATING_STEPS, MAX_STEP_RAD = 0.0008, 16, 0.25
+OVERLAP_M, SEPARATING_STEPS, MAX_STEP_RAD = 0.002, 16, 0.25
+AIM_M = 0.0012
+"""Spheres that overlap by more than `OVERLAP_M` are pushed apart until they overlap by this."""
+_SHIFTS = np.tile(np.eye(3), (21, 1, 1))
 
 
 class Seen(NamedTuple):
@@ -30,28 +35,56 @@ class Placement(NamedTuple):
     linear: Float[np.ndarray, "3 3"]
     translation_m: Float[np.ndarray, "3"]
 
+    @classmethod
+    def of(cls, T_camera_wrist: Float[np.ndarray, "4 4"], side: Side) -> "Placement":
+        return cls(T_camera_wrist[:3, :3] @ reflection(side), T_camera_wrist[:3, 3])
+
+    def transform(self, side: Side) -> Float[np.ndarray, "4 4"]:
+        transform = np.eye(4)
+        transform[:3, :3], transform[:3, 3] = self.linear @ reflection(side), self.translation_m
+        return transform
+
+    def moved(self, step: Float[np.ndarray, "6"], centre_m: Float[np.ndarray, "3"]) -> "Placement":
+        """By a rotation vector, about the point that lies `centre_m` from the wrist, and then by a shift."""
+        turn = cv2.Rodrigues(step[:3])[0]
+        return Placement(turn @ self.linear, self.translation_m + step[3:] + centre_m - turn @ centre_m)
+
+
+class Linearised(NamedTuple):
+    """`rows @ step` should equal `misses`. A step is 45 angles, and the six numbers of `Placement.moved`."""
+
+    rows: Float[np.ndarray, "42 51"]
+    misses: Float[np.ndarray, "42"]
+    cost: float
+    centre_m: Float[np.ndarray, "3"]
+
+
+def linearise(seen: Seen, posture: Posture, placement: Placement, rig: Rig, camera: Camera) -> Linearised:
+    """The keypoints' Student's t likelihood, under full perspective."""
+    linear, translation_m = placement
+    points_m = posture.joints_m + (posture.bone_rotations[KEYPOINT_BONES] @ rig.label_offsets_m[..., None])[..., 0]
+    turned_m = points_m @ linear.T
+    centre_m, placed_m = turned_m.mean(0), turned_m + translation_m
+    bending = linear @ Twists.at(rig.axes, posture.joints_m, posture.bone_rotations).jacobian(points_m)
+    moves = np.concatenate([bending, -cross_matrices(turned_m - centre_m), _SHIFTS], -1)
+    rays = placed_m[:, :2] / placed_m[:, 2:]
+    jacobian = (moves[:, :2] - rays[..., None] * moves[:, 2:]) / placed_m[:, 2:, None]
+    misses = camera.normalise(seen.keypoints_px) - rays
+    squares, widths = np.square(misses).sum(-1), TAILS * np.square(seen.sigmas_px / camera.fx)
+    weights = np.sqrt((TAILS + 2) / (widths + squares))[:, None]
+    cost = (TAILS + 2) / 2 * np.log1p(squares / widths).sum()
+    return Linearised((jacobian * weights[..., None]).reshape(42, -1), (misses * weights).ravel(), cost, centre_m)
+
 
 def towards(
     seen: Seen, posture: Posture, placement: Placement, variances: Float[np.ndarray, "45"], rig: Rig, camera: Camera
 ) -> tuple[Float[np.ndarray, "15 3"], Placement]:
-    """One Gauss-Newton step under full perspective. The present angles are the prior, with these `variances`."""
-    linear, translation_m = placement
-    points_m = posture.joints_m + (posture.bone_rotations[KEYPOINT_BONES] @ rig.label_offsets_m[..., None])[..., 0]
-    turned_m = points_m @ linear.T
-    centre_m = turned_m.mean(0)
-    placed_m = turned_m + translation_m
-    bending = linear @ Twists.at(rig.axes, posture.joints_m, posture.bone_rotations).jacobian(points_m)
-    moves = np.concatenate([bending, -cross_matrices(turned_m - centre_m), np.broadcast_to(np.eye(3), (21, 3, 3))], -1)
-    rays = placed_m[:, :2] / placed_m[:, 2:]
-    jacobian = (moves[:, :2] - rays[..., None] * moves[:, 2:]) / placed_m[:, 2:, None]
-    misses, sigmas = camera.normalise(seen.keypoints_px) - rays, seen.sigmas_px / camera.fx
-    weights = np.sqrt((TAILS + 2) / (TAILS * sigmas**2 + np.square(misses).sum(-1)))[:, None]
-    prior = np.sqrt(np.concatenate([variances, [TURN_SIGMA_RAD**2] * 3, [(SHIFT_SIGMA * translation_m[2]) ** 2] * 3]))
-    rows = (jacobian * weights[..., None]).reshape(42, -1) * prior
-    step = prior * (rows.T @ np.linalg.solve(rows @ rows.T + np.eye(42), (misses * weights).ravel()))
-    turn = cv2.Rodrigues(step[45:48])[0]
-    moved = Placement(turn @ linear, translation_m + step[48:] + centre_m - turn @ centre_m)
-    return posture.pose + step[:45].reshape(15, 3), moved
+    """One Gauss-Newton step. The present angles are the prior, with these `variances`."""
+    here = linearise(seen, posture, placement, rig, camera)
+    prior = np.append(np.sqrt(variances), [TURN_SIGMA_RAD] * 3 + [SHIFT_SIGMA * placement.translation_m[2]] * 3)
+    rows = here.rows * prior
+    step = prior * (rows.T @ np.linalg.solve(rows @ rows.T + np.eye(42), here.misses))
+    return posture.pose + step[:45].reshape(15, 3), placement.moved(step[45:], here.centre_m)
 
 
 def separated(
@@ -69,12 +102,12 @@ def separated(
             best, least_m = posture, deepest_m
         if deepest_m <= OVERLAP_M:
             break
-        one, other = np.nonzero(np.triu(overlaps_m > 0))
+        one, other = np.nonzero(np.triu(overlaps_m > AIM_M))
         moves = Twists.at(rig.axes, posture.joints_m, posture.bone_rotations).jacobian(centres_m, spheres.bones)
         normals = (centres_m[one] - centres_m[other]) / distances_m[one, other, None]
         rows = (normals[..., None] * (moves[one] - moves[other])).sum(1)
-        gram = (rows * free) @ rows.T + (OVERLAP_M / 2) ** 2 * np.eye(len(rows))
-        step = free * (rows.T @ np.linalg.solve(gram, overlaps_m[one, other] + OVERLAP_M / 2))
+        gram = (rows * free) @ rows.T + (OVERLAP_M - AIM_M) ** 2 * np.eye(len(rows))
+        step = free * (rows.T @ np.linalg.solve(gram, overlaps_m[one, other] - AIM_M))
         wanted = posture.pose + (step / max(np.abs(step).max() / MAX_STEP_RAD, 1)).reshape(15, 3)
         posture = posed(wanted)
         free[np.abs(posture.pose - wanted).ravel() > 1e-4] /= 10  # At a limit: the others must give way.

@@ -20,6 +20,14 @@ class Angle(NamedTuple):
     high: float
 
 
+class Interval(NamedTuple):
+    """A value, with a 90 % interval."""
+
+    value: float
+    low: float
+    high: float
+
+
 class Radii(NamedTuple):
     """90 % bounds, or one source's part in them."""
 
@@ -61,10 +69,27 @@ class Hand:
     """What the members disagree on."""
     aleatoric: Radii | None = None
     """What the photo does not show."""
+    aleatoric_mm: float = 0.0
+    """The error that the members expect of their 2D keypoints, as one distance."""
     hidden: Float[np.ndarray, "21"] = field(default_factory=lambda: np.zeros(21))
     """The probability that a joint is covered by something other than the hand itself, or is outside the photo."""
     verdict: Verdict = "uncertain"
     reason: str = ""
+    wrist_depth_m: Interval | None = None
+    scale: float = 1.0
+    """The mesh is the hand model's times this. It is 1 unless a measured length was given."""
+    bone_rotations: Float[np.ndarray, "16 3 3"] = field(default_factory=lambda: np.tile(np.eye(3), (16, 1, 1)))
+    """Of the right-hand model's bones, from the straight hand."""
+
+    @property
+    def length_m(self) -> float:
+        """Along the bones, from the wrist to the tip of the middle finger."""
+        return float(np.linalg.norm(np.diff(self.joints_m[[0, 9, 10, 11, 12]], axis=0), axis=-1).sum())
+
+    @property
+    def wrist_frame_m(self) -> Float[np.ndarray, "21 3"]:
+        """The joints, with the wrist at the origin, straight fingers along -y, and the palm facing -z."""
+        return np.asarray((self.joints_m - self.T_camera_wrist[:3, 3]) @ self.T_camera_wrist[:3, :3])
 
     def __repr__(self) -> str:
         return f"Hand(side={self.side!r}, score={self.score:.2f}, epistemic_mm={self.epistemic_mm:.1f}, ...)"

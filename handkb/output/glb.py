@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -17,25 +18,36 @@ LEGEND_WIDTH_M = 0.13
 _UNLIT = "KHR_materials_unlit"
 
 
-def glb(hands: Sequence[Hand]) -> bytes:
+def glb(hands: Sequence[Hand], facing: bool = False) -> bytes:
+    """With `facing`, the scene is turned so that a viewer that looks along -z sees it as the photo does."""
+    if facing:
+        turn = hands[0].camera.facing(np.mean([hand.keypoints_px for hand in hands], (0, 1)))
+        hands = [replace(hand, vertices_m=hand.vertices_m @ turn) for hand in hands]
     file, nodes = Gltf(), []
-    # glTF's default material is metal.
-    matt = file.add("materials", name="hand", pbrMetallicRoughness={"metallicFactor": 0, "roughnessFactor": 0.7})
+    matt = matt_material(file)
     for number, hand in enumerate(hands, 1):
-        vertices = hand.vertices_m * TO_VIEWER
-        linear = (radius_colours(hand.vertex_radius_mm) / 255) ** 2.2  # glTF's vertex colours are not sRGB.
-        name, normals = f"hand_{number}_{hand.side}", vertex_normals(vertices, hand.faces)
-        nodes.append(file.mesh_node(name, hand.faces, matt, POSITION=vertices, NORMAL=normals, COLOR_0=linear))
+        attributes = surface(hand.vertices_m * TO_VIEWER, hand.faces, hand.vertex_radius_mm)
+        nodes.append(file.mesh_node(f"hand_{number}_{hand.side}", hand.faces, matt, **attributes))
     everything = np.concatenate([hand.vertices_m for hand in hands]) * TO_VIEWER
     return file.to_bytes([*nodes, _legend_card(file, everything.min(0), everything.max(0))])
+
+
+def matt_material(file: Gltf) -> int:
+    """glTF's default material is metal."""
+    return file.add("materials", name="hand", pbrMetallicRoughness={"metallicFactor": 0, "roughnessFactor": 0.7})
+
+
+def surface(vertices: np.ndarray, faces: np.ndarray, radius_mm: np.ndarray) -> dict[str, np.ndarray]:
+    linear = (radius_colours(radius_mm) / 255) ** 2.2  # glTF's vertex colours are not sRGB.
+    return {"POSITION": vertices, "NORMAL": vertex_normals(vertices, faces), "COLOR_0": linear}
 
 
 def _legend_card(file: Gltf, low: np.ndarray, high: np.ndarray) -> int:
     """It ignores the viewer's light."""
     image = file.add("images", bufferView=file.view(_legend_png()), mimeType="image/png")
-    surface = {"baseColorTexture": {"index": file.add("textures", source=image)}, "metallicFactor": 0}
+    picture = {"baseColorTexture": {"index": file.add("textures", source=image)}, "metallicFactor": 0}
     file.tree["extensionsUsed"] = [_UNLIT]
-    material = file.add("materials", name="legend", pbrMetallicRoughness=surface, extensions={_UNLIT: {}})
+    material = file.add("materials", name="legend", pbrMetallicRoughness=picture, extensions={_UNLIT: {}})
     corners = np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]])
     width = max(LEGEND_WIDTH_M, 0.5 * (high - low).max())
     x, _, z = (low + high) / 2

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 VERTICES, INDICES = 34962, 34963
-_COMPONENTS = {"f": ("<f4", 5126), "i": ("<u4", 5125)}
+_COMPONENTS = {"f": ("<f4", 5126), "i": ("<u4", 5125), "u": ("u1", 5121)}
+_TYPES = {1: "SCALAR", 2: "VEC2", 3: "VEC3", 4: "VEC4", 16: "MAT4"}
 
 
 class Gltf:
@@ -25,16 +26,16 @@ class Gltf:
         self._binary += content + bytes(-len(content) % 4)
         return index
 
-    def accessor(self, rows: np.ndarray, target: int) -> int:
-        """Of scalars, or of vectors of 2 to 4 numbers."""
+    def accessor(self, rows: np.ndarray, target: int | None = None) -> int:
+        """Of scalars, vectors or 4 x 4 matrices. Unsigned numbers are stored as bytes."""
         dtype, component = _COMPONENTS[rows.dtype.kind]
         rows = rows.astype(dtype).reshape(len(rows), -1)
         return self.add(
             "accessors",
-            bufferView=self.view(rows.tobytes(), target=target),
+            bufferView=self.view(rows.tobytes(), **({"target": target} if target else {})),
             componentType=component,
             count=len(rows),
-            type="SCALAR" if rows.shape[1] == 1 else f"VEC{rows.shape[1]}",
+            type=_TYPES[rows.shape[1]],
             min=rows.min(0).tolist(),
             max=rows.max(0).tolist(),
         )

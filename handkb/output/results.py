@@ -22,17 +22,21 @@ _ARRAYS = ("keypoints_px", "joints_m", "joint_radius_mm", "keypoint_radius_px", 
 
 
 def hand_record(hand: Hand) -> dict[str, Any]:
-    """Everything but the mesh, which `pose`, `shape` and `T_camera_wrist` rebuild."""
+    """Everything but the mesh, which `pose`, `shape`, `scale` and `T_camera_wrist` rebuild."""
     angles = {name: {k: round(v, 2) for k, v in angle._asdict().items()} for name, angle in hand.angles_deg.items()}
     return {
         "side": hand.side,
         "score": round(hand.score, 4),
         "verdict": hand.verdict,
         "reason": hand.reason,
+        "aleatoric_mm": round(hand.aleatoric_mm, 3),
         "epistemic_mm": round(hand.epistemic_mm, 3),
         **{name: getattr(hand, name).round(7).tolist() for name in _ARRAYS},
         **{name: getattr(hand, name).round(3).tolist() for name in ("depth_radius_mm", "hidden")},
         **{name: _part(radii) for name in ("epistemic", "aleatoric") if (radii := getattr(hand, name))},
+        "scale": round(hand.scale, 7),
+        "wrist_frame_m": hand.wrist_frame_m.round(6).tolist(),
+        "wrist_depth_m": hand.wrist_depth_m and {k: round(v, 5) for k, v in hand.wrist_depth_m._asdict().items()},
         "camera": asdict(hand.camera),
         "angles_deg": angles,
     }

@@ -1,7 +1,7 @@
 """Runs in MediaPipe's own environment, which has no handkb.
 
 Given a photo, it prints the landmarks. Given none, it answers each line of its input, the path of a saved RGB array,
-with a line of JSON.
+with a line of JSON. With --tracking, those arrays are the frames of one video.
 """
 
 import json
@@ -13,10 +13,11 @@ import mediapipe
 import numpy as np
 
 if __name__ == "__main__":
-    with mediapipe.solutions.hands.Hands(static_image_mode=True) as network:
-        for path in sys.argv[1:]:
+    photos = [] if (tracking := sys.argv[1:] == ["--tracking"]) else sys.argv[1:]
+    with mediapipe.solutions.hands.Hands(static_image_mode=not tracking) as network:
+        for path in photos:
             print(network.process(cv2.cvtColor(np.asarray(cv2.imread(path)), cv2.COLOR_BGR2RGB)).multi_hand_landmarks)
-        for line in () if sys.argv[1:] else sys.stdin:
+        for line in () if photos else sys.stdin:
             pixels = np.load(json.loads(line))
             started = time.perf_counter()
             result = network.process(pixels)

@@ -57,12 +57,14 @@ def running(python: Path) -> Iterator[Peer]:
 
 
 @contextmanager
-def running_for_all(python: Path) -> Iterator[Callable[[Image], tuple[list[PeerHand], float]]]:
+def running_for_all(python: Path, tracking: bool = False) -> Iterator[Callable[[Image], tuple[list[PeerHand], float]]]:
     pipe = subprocess.PIPE
     with (
         tempfile.TemporaryDirectory() as folder,
         (Path(folder) / "errors.txt").open("w+", errors="replace") as errors,
-        subprocess.Popen([python, "-I", SCRIPT], stdin=pipe, stdout=pipe, stderr=errors, bufsize=0) as process,
+        subprocess.Popen(
+            [python, "-I", SCRIPT, *["--tracking"] * tracking], stdin=pipe, stdout=pipe, stderr=errors, bufsize=0
+        ) as process,
     ):
 
         def ask(image: Image) -> tuple[list[PeerHand], float]:

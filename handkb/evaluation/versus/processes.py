@@ -43,6 +43,20 @@ def memory_mb(checkpoint: str, photos: Sequence[Path], count: int) -> list[float
     return [float(part.max()) for part in np.array_split(sizes, min(4, count))]
 
 
+def video_memory_mb(checkpoint: str, video: Path) -> list[float]:
+    """The greatest resident size in each quarter of the time that the video takes."""
+    with tempfile.TemporaryDirectory() as out:
+        command, sizes = _predict(checkpoint, video, Path(out)), []
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+            watched = psutil.Process(process.pid)
+            while process.poll() is None:
+                sizes.append(watched.memory_info().rss / 1e6)
+                time.sleep(0.1)
+    if process.returncode:
+        raise InputError(f"{' '.join(command)}: ended with status {process.returncode}")
+    return [float(part.max()) for part in np.array_split(sizes, 4)]
+
+
 def _predict(checkpoint: str, photos: Path, out: Path) -> list[str]:
     return [sys.executable, "-u", "-m", "handkb", "predict", str(photos), "--out", str(out), "--checkpoint", checkpoint]
 

@@ -1,0 +1,92 @@
+"""A `Hand` for 21 keypoints from any source. The fits that explain them stand in for the ensemble's members."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from handkb.core.errors import InputError
+from handkb.hand.camera import Camera
+from handkb.hand.posing import reflection
+from handkb.hand.skeleton import SIDES, Side
+from handkb.imaging.crop import Crop
+from handkb.inference.assembly import Assembler, Target, geometry
+from handkb.inference.consensus import consensus
+from handkb.inference.lifting import MEAN_SHAPE, Fit, Lifter
+from handkb.inference.placement import guessed_camera
+from handkb.inference.refinement import Seen, separated
+from handkb.inference.result import Hand
+from handkb.network.manifest import Calibration
+from handkb.network.runtime import Answer, Runtime
+
+MIN_POINTS, MEMBERS, CLEAR_COST = 6, 5, 3.0
+SIGMA, DEPTH_SIGMA = 0.035, 0.3
+"""In halves of a crop that is 1.6 times as wide as the points. Depth is not seen at all."""
+HAND_M = 0.16
+CALIBRATION = Calibration(2.0, 1.5, 2.0, "MediaPipe's keypoints", kinematic=True, depth=2.0, floors=(1.0, 0.7, 0.3))
+
+
+def hand_from_keypoints(
+    runtime: Runtime, keypoints_px: ArrayLike, side: Side | None, camera: Camera | None, size_px: tuple[int, int] | None
+) -> Hand:
+    points_px = _checked(keypoints_px)
+    known = np.isfinite(points_px).all(-1)
+    low, high = points_px[known].min(0), points_px[known].max(0)
+    crop = Crop(tuple((low + high) / 2), 1.6 * max(high - low))
+    camera = camera or guessed_camera(size_px or tuple(low + high + 1), max(high - low) / HAND_M)
+    seen, lifter = Seen(np.nan_to_num(points_px), np.where(known, SIGMA * crop.size_px / 2, np.inf)), Lifter(runtime)
+    fits = [fit for each in SIDES if side in (None, each) for fit in lifter.fits(seen, each, camera)]
+    best, *others = sorted(fits, key=lambda fit: fit.cost)
+    if not np.isfinite(best.cost):
+        raise InputError("no hand in front of this camera has these keypoints; check that they are in its pixels")
+    doubt = any(fit.side != best.side and fit.cost < best.cost + CLEAR_COST for fit in others)
+    crop = replace(crop, mirrored=best.side == "left")
+    answer = _answer(_drawn([best, *(fit for fit in others if fit.side == best.side)]), crop, camera)
+    assembler = Assembler(runtime, CALIBRATION, False, camera, None)
+    target = Target(crop, best.side, 1.0, side_in_doubt=doubt)
+    hand = assembler.hand(target, answer, consensus(answer, runtime.rig), missing=~known)
+    variances = np.square(np.radians(hand.aleatoric.angle_deg if hand.aleatoric else 10)).ravel()
+    posture = separated(best.posture, variances, runtime.rig, partial(runtime.posture, shape=MEAN_SHAPE))
+    return replace(
+        hand, **geometry(posture, MEAN_SHAPE, best.placement.transform(best.side), best.side, camera, runtime.rig)
+    )
+
+
+def _checked(keypoints_px: Any) -> np.ndarray:
+    try:
+        points = np.array([[np.nan] * 2 if point is None else point for point in keypoints_px], float)
+    except (TypeError, ValueError) as error:
+        raise InputError("keypoints_px must be 21 points, each x and y, or None or NaN if it is missing") from error
+    if points.shape != (21, 2):
+        raise InputError(f"keypoints_px has shape {points.shape}; expected (21, 2)")
+    if len(known := points[np.isfinite(points).all(-1)]) < MIN_POINTS:
+        raise InputError(f"only {len(known)} keypoints are given; a hand needs at least {MIN_POINTS}")
+    if np.ptp(known, axis=0).max() < 2:
+        raise InputError("the keypoints span under 2 pixels; if they run from 0 to 1, multiply by the photo's size")
+    return np.where(np.isfinite(points), points, np.nan)
+
+
+def _drawn(fits: list[Fit]) -> list[Fit]:
+    """The best first, and each as often as its tempered posterior says."""
+    weights = np.exp((fits[0].cost - np.array([fit.cost for fit in fits])) / CLEAR_COST)
+    return [fits[n] for n in np.searchsorted(weights.cumsum(), np.arange(MEMBERS) / MEMBERS * weights.sum())]
+
+
+def _answer(members: list[Fit], crop: Crop, camera: Camera) -> Answer:
+    to_crop, best = reflection(members[0].side) @ camera.facing(np.array(crop.centre_px)).T, members[0].posture
+    placed_m = np.stack(
+        [fit.posture.joints_m @ fit.placement.linear.T + fit.placement.translation_m for fit in members]
+    )
+    return Answer(
+        **best._asdict(),
+        shape=MEAN_SHAPE,
+        member_poses=np.stack([fit.posture.pose for fit in members]),
+        member_joints_m=np.stack([fit.posture.joints_m for fit in members]),
+        member_rotations=np.stack([to_crop @ fit.placement.linear for fit in members]),
+        member_scales=camera.fx / placed_m[..., 2:].mean(1) / (crop.size_px / 2),
+        member_keypoints=crop.from_photo(camera.project(placed_m)),
+        member_sigmas=np.full((MEMBERS, 21), SIGMA),
+        member_depth_sigmas=np.full((MEMBERS, 21), DEPTH_SIGMA),
+    )

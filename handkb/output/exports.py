@@ -1,0 +1,102 @@
+"""The files that are written only when asked for, of one photo or one video."""
+
+import glob
+import io
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from handkb.core.errors import InputError
+from handkb.core.files import write_bytes
+from handkb.inference.estimator import HandEstimator
+from handkb.inference.following import TrackedHand
+from handkb.inference.result import Hand
+from handkb.inference.tracking import TrackedFrame
+from handkb.output.meshes import obj, ply
+from handkb.output.motion import Motion
+from handkb.output.rows import CSV_HEADER, csv_rows
+
+Export = Literal["rig", "bvh", "obj", "ply", "npz", "csv"]
+EXPORTS: tuple[Export, ...] = get_args(Export)
+_PATTERNS = {"rig": "rig.glb", "bvh": "hand_[0-9]*_*t.bvh"}
+_ARRAYS = (
+    "side",
+    "keypoints_px",
+    "joints_m",
+    "wrist_frame_m",
+    "joint_radius_mm",
+    "pose",
+    "shape",
+    "scale",
+    "T_camera_wrist",
+)
+_MESH = ("vertices_m", "faces", "vertex_radius_mm")
+
+
+class Exports:
+    """Takes frames one by one. Meshes and CSV are for a `still` alone: a video has too many, and a CSV of its own."""
+
+    def __init__(self, kinds: Collection[Export], estimator: HandEstimator, still: bool) -> None:
+        if unknown := set(kinds) - set(EXPORTS):
+            raise InputError(f"{', '.join(sorted(unknown))}: no such export; expected some of {', '.join(EXPORTS)}")
+        self._kinds = [kind for kind in kinds if still or kind in ("rig", "bvh", "npz")]
+        self._estimator, self._still = estimator, still
+        self._motions: dict[int, Motion] = {}
+        self._columns: dict[str, list[Any]] = {}
+        self._last = TrackedFrame(0, 0.0, [])
+
+    def add(self, frame: TrackedFrame) -> None:
+        self._last = frame if frame.hands else self._last
+        for identity, hand in frame.hands:
+            if {"rig", "bvh"} & set(self._kinds):
+                if identity not in self._motions:
+                    self._motions[identity] = Motion.of(identity, hand, self._estimator.runtime)
+                self._motions[identity].add(frame.time_s, hand)
+            if "npz" in self._kinds:
+                row = {"frame": frame.number, "time_s": frame.time_s, "identity": identity}
+                row |= {name: getattr(hand, name) for name in (*_ARRAYS, *(_MESH if self._still else ()))}
+                row |= {"angles_deg": np.array(list(hand.angles_deg.values())), "camera": hand.camera.matrix}  # type: ignore[dict-item]
+                for name, value in row.items():
+                    self._columns.setdefault(name, []).append(value)
+
+    def write(self, stem: Path) -> list[Path]:
+        """Without a hand there is nothing to write. An earlier result's files of these kinds are removed."""
+        paths = []
+        for suffix, content in self._contents() if self._last.hands else ():
+            paths.append(stem.with_name(f"{stem.name}.{suffix}"))
+            write_bytes(paths[-1], content)
+        for kind in self._kinds:
+            for old in set(stem.parent.glob(f"{glob.escape(stem.name)}.{_PATTERNS.get(kind, kind)}")) - set(paths):
+                old.unlink()
+        return paths
+
+    def _contents(self) -> Iterator[tuple[str, bytes]]:
+        # These two load SciPy, which a plain prediction should not wait for.
+        from handkb.output.bvh import bvh
+        from handkb.output.rigged import rigged_glb
+
+        hands, motions = [hand for _, hand in self._last.hands], list(self._motions.values())
+        for kind in dict.fromkeys(self._kinds):
+            match kind:
+                case "rig":
+                    yield "rig.glb", rigged_glb(motions)
+                case "bvh":
+                    yield from ((f"{motion.name}.bvh", bvh(motion)) for motion in motions)
+                case "obj" | "ply":
+                    yield kind, (obj if kind == "obj" else ply)(hands)
+                case "csv":
+                    yield kind, (CSV_HEADER + csv_rows(self._last)).encode()
+                case "npz":
+                    np.savez_compressed(content := io.BytesIO(), allow_pickle=False, **self._columns)
+                    yield kind, content.getvalue()
+
+
+def export_hands(
+    stem: Path, hands: Sequence[Hand], estimator: HandEstimator, kinds: Collection[Export] = EXPORTS
+) -> list[Path]:
+    """Write `<stem>.rig.glb`, `<stem>.obj` and so on, for the hands of one photo."""
+    exports = Exports(kinds, estimator, still=True)
+    exports.add(TrackedFrame(0, 0.0, [TrackedHand(*pair) for pair in enumerate(hands, 1)]))
+    return exports.write(Path(stem)) if kinds else []

@@ -1,0 +1,55 @@
+"""The files of one video's result. They are written as it is read, so memory does not grow with its length."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from handkb.core.files import atomic
+from handkb.hand.skeleton import Side
+from handkb.imaging.video import Frame, read_video, video_writer
+from handkb.inference.tracking import Tracker, track_video
+from handkb.output.exports import Exports
+from handkb.output.overlay import overlay
+from handkb.output.rows import CSV_HEADER, csv_rows, json_line
+
+
+class VideoResult(NamedTuple):
+    frames: int
+    sides: dict[int, Side]
+    """By identity."""
+    files: list[Path]
+    """The overlay comes first."""
+
+    def __str__(self) -> str:
+        hands = ", ".join(f"{side} hand" for side in self.sides.values()) or "no hand found"
+        return f"{hands} in {self.frames} frames"
+
+
+def write_video_results(
+    stem: Path, video: Path, tracker: Tracker, exports: Exports, advance: Callable[[int], None] = lambda frames: None
+) -> VideoResult:
+    """Write `<stem>.overlay.mp4`, `<stem>.csv`, `<stem>.jsonl` and the exports."""
+    paths = [stem.with_name(f"{stem.name}.{suffix}") for suffix in ("overlay.mp4", "csv", "jsonl")]
+    frames = 0
+    sides: dict[int, Side] = {}
+    with ExitStack() as stack:
+        lines, table = (
+            stack.enter_context(stack.enter_context(atomic(path)).open("w", encoding="utf-8")) for path in paths[:0:-1]
+        )
+        write = stack.enter_context(video_writer(paths[0]))
+        table.write(CSV_HEADER)
+        # The tracker reads ahead. Decoding twice costs less than holding its frames.
+        for frame, (pixels, time_s) in zip(track_video(video, tracker), read_video(video), strict=True):
+            hands = dict(frame.hands)
+            write(Frame(np.asarray(overlay(pixels, list(hands.values()), list(hands))), time_s))
+            table.write(csv_rows(frame))
+            lines.write(json_line(frame))
+            exports.add(frame)
+            frames += 1
+            sides |= {identity: hand.side for identity, hand in hands.items()}
+            advance(1)
+        paths += exports.write(stem)
+    return VideoResult(frames, sides, paths)

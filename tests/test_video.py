@@ -1,0 +1,120 @@
+import csv
+import json
+
+import av
+import cv2
+import numpy as np
+import pytest
+from conftest import CLIP_GAP, CLIP_TIMES_S
+
+from handkb import InputError, Tracker, track_video
+from handkb.cli.main import main
+from handkb.evaluation.versus.video import jitters_mm, lag_frames
+from handkb.imaging.photo import read_photo
+from handkb.imaging.video import read_video
+from handkb.inference import smoothing
+
+
+@pytest.fixture(scope="module")
+def victory(examples):
+    return np.ascontiguousarray(read_photo(examples["victory"]).pixels[::2, ::2])
+
+
+def test_a_video_gives_an_overlay_a_table_and_lines_at_its_true_times(clip, tmp_path):
+    assert main(["predict", str(clip), "--out", str(tmp_path), "--hand-length-mm", "190"]) == 0
+    lines = [json.loads(line) for line in (tmp_path / "clip.jsonl").read_text().splitlines()]
+    rows = list(csv.DictReader((tmp_path / "clip.csv").read_text().splitlines()))
+    np.testing.assert_allclose([line["time_s"] for line in lines], CLIP_TIMES_S, atol=1e-4)
+    assert [line["frame"] for line in lines if not line["hands"]] == list(CLIP_GAP)
+    hands = [hand for line in lines for hand in line["hands"]]
+    assert {(hand["identity"], hand["side"], *hand["shape"]) for hand in hands} == {(1, "right", *hands[0]["shape"])}
+    assert [float(row["index_tip_z_m"]) for row in rows] == pytest.approx(
+        [h["joints_m"][8][2] for h in hands], abs=1e-5
+    )
+    drift = [line["hands"][0]["keypoints_px"][9][0] - line["frame"] for line in lines if line["hands"]]
+    assert np.std(drift) < 1
+    with av.open(tmp_path / "clip.overlay.mp4") as container:
+        assert (container.streams.video[0].codec.name, container.streams.video[0].pix_fmt) == ("h264", "yuv420p")
+        np.testing.assert_allclose([frame.time for frame in container.decode(video=0)], CLIP_TIMES_S, atol=1e-4)
+
+
+@pytest.mark.parametrize("degrees", [90, 180, -90])
+def test_a_phones_rotation_is_undone_as_opencv_undoes_it(tmp_path, victory, degrees):
+    with av.open(tmp_path / "phone.mov", "w") as container:
+        stream = container.add_stream("libx264", 30, width=280, height=200)
+        stream.set_display_rotation(degrees)
+        container.mux([*stream.encode(av.VideoFrame.from_ndarray(victory[:200], "rgb24")), *stream.encode()])
+    ((pixels, _),) = read_video(tmp_path / "phone.mov")
+    assert pixels.shape[:2] == ((200, 280) if degrees == 180 else (280, 200))
+    assert np.abs(pixels - cv2.VideoCapture(str(tmp_path / "phone.mov")).read()[1][..., ::-1].astype(int)).mean() < 3
+
+
+def test_two_hands_keep_their_identities_when_one_leaves_and_comes_back_elsewhere(estimator, victory):
+    blank, tracker, seen = np.full_like(victory, victory[0, 0]), Tracker(estimator), []
+    scenes = [(victory, victory[:, ::-1], blank), (blank, victory[:, ::-1], blank), (blank, victory[:, ::-1], victory)]
+    for number in range(12):
+        hands = tracker.update(np.hstack(scenes[number // 4]), number * 0.2)
+        seen.append({hand.side: identity for identity, hand in hands})
+    assert len(seen[3]) == 2 and seen[7] == {"left": seen[3]["left"]} and seen[11] == seen[3]
+    assert hands[0].hand.camera == hands[1].hand.camera
+    with pytest.raises(InputError, match="time_s must grow"):
+        tracker.update(blank, 1.0)
+
+
+def filtered(values, sigmas):
+    states = [None]
+    for number, (value, sigma) in enumerate(zip(values, sigmas, strict=True)):
+        states.append(
+            smoothing.advance(states[-1], smoothing.Reading(np.full(57, value), np.full(57, sigma)), number / 30)
+        )
+    return (
+        np.array([state.mean[0, 0, 0] for state in run]) for run in (states[1:], smoothing.with_hindsight(states[1:]))
+    )
+
+
+def test_smoothing_lowers_the_error_and_hindsight_lowers_it_more():
+    truth = 0.3 * np.sin(np.arange(200) / 20)
+    noisy = truth + np.random.default_rng(0).normal(0, 0.03, 200)
+    raw, live, both = (np.std(values - truth) for values in (noisy, *filtered(noisy, [0.03] * 200)))
+    assert both < 0.75 * live and live < 0.9 * raw
+
+
+def test_a_reading_with_wide_error_bars_moves_the_track_little():
+    jump = [0.0] * 20 + [0.1]
+    sure, unsure = (next(filtered(jump, [0.01] * 20 + [sigma]))[-1] for sigma in (0.01, 0.2))
+    assert sure > 0.05 and unsure < 0.01
+
+
+def test_jitter_and_lag_have_their_closed_forms():
+    hand, frames = np.arange(21)[:, None] * [0, 0.015, 0], np.arange(100.0)
+
+    def moving(shifts):
+        return hand + shifts[:, None, None] * [1, 0, 0]
+
+    assert jitters_mm([moving(0.001 * frames**2), 2 * moving(0.001 * frames**2)]) == pytest.approx([2, 2])
+    assert lag_frames(moving(np.sin((frames - 0.7) / 9)), moving(np.sin(frames / 9))) == pytest.approx(0.7, abs=0.051)
+
+
+def test_a_real_video_keeps_one_identity_and_one_side(estimator, data):
+    frames = list(track_video(data / "media/finger_spelling.mp4", Tracker(estimator)))
+    assert len({(identity, hand.side) for frame in frames for identity, hand in frame.hands}) == 1
+    assert np.mean([bool(frame.hands) for frame in frames]) > 0.9
+
+
+def test_a_mirrored_webcam_streams_the_true_side(monkeypatch, capsys, victory):
+    class Webcam:
+        pictures = [(False, None), *[(True, np.ascontiguousarray(victory[:, ::-1, ::-1]))] * 3]
+        __init__ = set = release = lambda *_: None
+        isOpened, read = lambda _: True, pictures.pop
+
+    monkeypatch.setattr(cv2, "VideoCapture", Webcam)
+    assert main(["stream", "--mirrored"]) == 0
+    assert [json.loads(line)["hands"][0]["side"] for line in capsys.readouterr().out.splitlines()] == ["right"] * 3
+
+
+@pytest.mark.parametrize("content", [b"", b"notes", b"ffconcat version 1.0\nfile clip.mp4\n", None])
+def test_a_bad_video_is_named_and_leaves_no_file(clip, tmp_path, capsys, content):
+    (tmp_path / "clip.mp4").write_bytes(whole := clip.read_bytes())
+    (tmp_path / "bad.mp4").write_bytes(whole[: len(whole) * 2 // 3] if content is None else content)
+    assert main(["predict", str(tmp_path / "bad.mp4"), "--out", str(tmp_path / "out")]) == 1
+    assert "bad.mp4: " in capsys.readouterr().err and not list(tmp_path.glob("out/*"))
