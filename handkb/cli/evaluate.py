@@ -6,10 +6,14 @@ from typing import Any
 
 import tyro
 
+from handkb.core.errors import InputError
 from handkb.core.files import write_json
-from handkb.evaluation.scoring import predict_set, score
-from handkb.evaluation.truth import read_truth
+from handkb.data.foreign_labels import Annotations
+from handkb.evaluation.flat import score_flat
+from handkb.evaluation.scoring import lift_set, predict_set, score, score_placement
+from handkb.evaluation.truth import TruthSet, read_truth
 from handkb.inference.estimator import HandEstimator
+from handkb.inference.importing import read_annotations
 
 
 def evaluate(
@@ -19,35 +23,66 @@ def evaluate(
     out: Path | None = None,
     device: str = "auto",
     mano: Path | None = None,
+    keypoints: bool = False,
 ) -> None:
     """Measure a checkpoint on photos with 3D truth: with no hint, and told that each is one hand of a known side.
 
     Args:
-        folders: Each holds photos and truth.npz, and perhaps mediapipe.npz to compare with.
+        folders: Each holds photos and truth.npz, and perhaps mediapipe.npz to compare with. Or 2D labels, which are
+            scored with no hint: a file from `handkb label`, a COCO-keypoints file, or a YOLO-pose folder.
         checkpoint: default, resnet50, or a folder.
         out: Also write the figures to this JSON file.
         device: auto, cpu or cuda.
         mano: The MANO file of a checkpoint that was trained with one.
+        keypoints: Also score hands that are made from a folder's true 2D keypoints alone.
     """
-    sets = [read_truth(folder) for folder in folders]
+    sets = {folder: _read(folder) for folder in folders}
     estimator = HandEstimator(checkpoint, device, mano=mano)
     results: dict[str, dict[str, Any]] = {}
-    for truth in sets:
+    for folder, truth in sets.items():
+        if isinstance(truth, Annotations):
+            scores = score_flat(estimator, truth)
+            results[str(folder)] = {"no hint": scores}
+            print(f"{folder} (2D labels)", *_lines(scores), sep="\n  ")
+            continue
         for mode, hinted in (("no hint", False), ("cropped, side given", True)):
             scores = score(predict_set(estimator, truth, hinted), truth, estimator.model.limits)
             results.setdefault(str(truth.folder), {})[mode] = scores
             print(f"{truth.folder} ({mode})", *_lines(scores), sep="\n  ")
+        if truth.intrinsics is not None:
+            scores = results[str(truth.folder)]["camera and length given"] = score_placement(estimator, truth)
+            print(f"{truth.folder} (camera and length given)", *_lines(scores), sep="\n  ")
+        if keypoints and truth.keypoints_px is not None:
+            scores = results[str(truth.folder)]["from keypoints"] = score(
+                lift_set(estimator, truth), truth, estimator.model.limits
+            )
+            print(f"{truth.folder} (from its true keypoints alone)", *_lines(scores), sep="\n  ")
     if out is not None:
         write_json(out, {"format": 1, "checkpoint": checkpoint, "sets": results})
+
+
+def _read(path: Path) -> TruthSet | Annotations:
+    if (path / "truth.npz").exists():
+        return read_truth(path)
+    try:
+        return read_annotations(path)
+    except InputError as error:
+        if path.is_file():
+            raise
+        raise InputError(f"{path / 'truth.npz'}: no such file; and {error}") from error
 
 
 def _lines(scores: dict[str, Any]) -> list[str]:
     templates = {
         "found": "found {found} of {photos}",
+        "hands_found": "found {hands_found} of {hands} labelled hands in {photos} photos",
         "right_side": "side correct: {right_side:.1%}",
         "joint_error_mm": "aligned joint error: {joint_error_mm:.2f} mm "
         "(95 %: {joint_error_interval_mm[0]:.1f} to {joint_error_interval_mm[1]:.1f})",
         "keypoint_error_px": "2D error: {keypoint_error_px:.2f} px",
+        "depth_error": "median error of the wrist's depth: {depth_error:.1%}; inside its interval: {depth_coverage:.1%}",
+        "pck": "keypoints within a tenth of the hand's extent: {pck:.1%}",
+        "keypoint_coverage": "keypoints inside their 90 % radius: {keypoint_coverage:.1%}",
         "joint_coverage": "joints inside their 90 % radius: {joint_coverage:.1%}",
         "kc": "hands over a limit by more than 5 degrees: {violation_rate:.1%}; KC {kc:.2g}",
         "ratio": "MediaPipe found {mediapipe_found}; on the {both_found} that both found, "

@@ -7,12 +7,21 @@ import tyro
 
 from handkb.cli.reporting import FAILED, report
 from handkb.core.errors import InputError
+from handkb.data.labels import write_labels
 from handkb.hand.skeleton import Side
 from handkb.imaging.album import Album
+from handkb.inference.importing import import_labels
 from handkb.inference.labelling import label_album
 
 
-def label(albums: list[Path], /, out: Path = Path("labels"), side: Side | None = None, cropped: bool = False) -> int:
+def label(
+    albums: list[Path],
+    /,
+    out: Path = Path("labels"),
+    side: Side | None = None,
+    cropped: bool = False,
+    convert: bool = False,
+) -> int:
     """Make 2D labels with a model: one file for each folder or tar file of photos. The same command resumes.
 
     Args:
@@ -20,6 +29,7 @@ def label(albums: list[Path], /, out: Path = Path("labels"), side: Side | None =
         out: The folder for the label files.
         side: The side of every hand, if you know it.
         cropped: Every photo shows exactly one hand.
+        convert: Take the keypoints from COCO files or YOLO folders. Only a missing side comes from the model.
     """
     errors: list[InputError] = []
 
@@ -28,8 +38,14 @@ def label(albums: list[Path], /, out: Path = Path("labels"), side: Side | None =
         report(error)
 
     for album in albums:
-        path = out / f"{album.resolve().name.removesuffix('.tar')}.jsonl"
+        path = out / f"{album.resolve().name.removesuffix('.tar').removesuffix('.json')}.jsonl"
         try:
+            if convert or album.suffix.lower() == ".json":
+                if path.exists():
+                    raise InputError(f"{path}: exists already; remove it, or choose another folder")
+                write_labels(path, labels := import_labels(album, side))
+                print(f"{path}: {sum(map(len, labels.photos.values()))} hands, {labels.labeller}")
+                continue
             photos = label_album(Album(album), path, failed, side, cropped).photos
             print(f"{path}: {sum(map(len, photos.values()))} model-labelled hands in {len(photos)} photos")
         except InputError as error:

@@ -1,5 +1,6 @@
 """handkb train"""
 
+import argparse
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +12,9 @@ from handkb.cli.presets import chosen_preset
 from handkb.core.recipe import Machine
 from handkb.data.examples import from_label_files
 from handkb.hand.catalogue import load_hand
-from handkb.tasks.hand_presets import Experiment
+from handkb.inference.importing import import_labels
+from handkb.network.manifest import read_manifest
+from handkb.tasks.hand_presets import Experiment, fine_tuning
 from handkb.tasks.hand_training import train_hands
 
 
@@ -19,6 +22,10 @@ def main(arguments: Sequence[str]) -> int | None:
     if arguments and not arguments[0].startswith("-"):
         return train_task.main(arguments[0], arguments[1:])
     defaults = chosen_preset(arguments, "default", "handkb train")
+    parser = argparse.ArgumentParser("handkb train", add_help=False, allow_abbrev=False)
+    parser.add_argument("--from", dest="start")
+    if (first := parser.parse_known_args(arguments)[0].start) is not None:
+        defaults = fine_tuning(read_manifest(first))
 
     def train(
         labels: list[Path],
@@ -26,6 +33,7 @@ def main(arguments: Sequence[str]) -> int | None:
         preset: str = "default",
         mano: Path | None = None,
         imagenet: Path | None = None,
+        start: Annotated[str | None, tyro.conf.arg(name="from")] = None,
         experiment: Annotated[Experiment, tyro.conf.arg(name="")] = defaults,
         machine: Annotated[Machine, tyro.conf.arg(name="")] = Machine(),
     ) -> None:
@@ -34,13 +42,19 @@ def main(arguments: Sequence[str]) -> int | None:
         For other tasks: `handkb train TASK --help`, with decoy-mnist, rotated-mnist, gray-cifar10 or module:object.
 
         Args:
-            labels: Files from `handkb label`. One that is named twice counts twice.
+            labels: Files from `handkb label`, COCO-keypoints files or YOLO-pose folders. A repeat counts twice.
             out: The run's folder.
             preset: Sets the defaults of the flags below: default, robust, resnet50, paper or shared-trunk.
             mano: Train your MANO_RIGHT file in place of the open hand.
             imagenet: ResNet-50's weights as a safetensors file, in place of the download.
+            start: Fine-tune this checkpoint, gently. It sets the defaults of the flags below, in place of the preset.
         """
-        if checkpoint := train_hands(from_label_files(labels), experiment, load_hand(mano), out, machine, imagenet):
+        examples, manifest = from_label_files(labels, import_labels), read_manifest(start, mano) if start else None
+        hand, imagenet = (
+            load_hand(manifest.mano if manifest else mano),
+            imagenet or (manifest.imagenet if manifest else None),
+        )
+        if checkpoint := train_hands(examples, experiment, hand, out, machine, imagenet, start=manifest):
             print(f"checkpoint: {checkpoint}")
 
     tyro.cli(train, prog="handkb train", args=arguments)

@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from handkb.core.errors import InputError
-from handkb.data.labels import read_labels
+from handkb.data.labels import Labels, read_labels
 from handkb.imaging.album import Album
 from handkb.imaging.crop import Image
 
@@ -53,11 +53,11 @@ class Examples:
         return hashlib.sha256(content).hexdigest()[:16]
 
 
-def from_label_files(paths: Sequence[Path]) -> Examples:
+def from_label_files(paths: Sequence[Path], read: Callable[[Path], Labels] = read_labels) -> Examples:
     """Hands with fewer than `MIN_KEYPOINTS` points are left out. A file that is named twice counts twice."""
     albums, rows, depths = [], [], []
     for number, path in enumerate(paths):
-        labels = read_labels(path)
+        labels = read(path)
         if not labels.album.exists():
             raise InputError(f"{path}: its photos should be at {labels.album}, which does not exist")
         albums.append(Album(labels.album))

@@ -16,6 +16,7 @@ import numpy as np
 from jaxtyping import Float
 
 from handkb.core.errors import InputError
+from handkb.core.files import write_bytes
 from handkb.hand.skeleton import SIDES, Side
 
 FORMAT = 1
@@ -52,6 +53,11 @@ def photo_line(name: str, hands: Sequence[HandLabel]) -> str:
         return {"side": hand.side, "keypoints_px": points, **depths}
 
     return json.dumps({"photo": name, "hands": list(map(record, hands))}) + "\n"
+
+
+def write_labels(path: Path, labels: Labels) -> None:
+    lines = (photo_line(name, hands) for name, hands in labels.photos.items())
+    write_bytes(path, (header_line(path, labels.album, labels.labeller) + "".join(lines)).encode())
 
 
 def read_labels(path: Path) -> Labels:

@@ -75,10 +75,10 @@ class Views:
         if self.occluded and random.random() < self.occluded:
             occlusion = random_occlusion(random, draw)
             kind = occlusion.kind
-            image, moved_px, _ = occlusion.apply(image, _filled(points_px), f"training view {index}")
+            image, moved_px, _ = occlusion.apply(image, filled(points_px), f"training view {index}")
             points_px, jitter = np.where(np.isnan(points_px), np.nan, moved_px), OCCLUDED_JITTER * jitter
         turn, zoom, x, y = random.normal(0, jitter)
-        crop = Crop.around(_filled(points_px), mirrored=left).moved(turn, self.zoom * np.exp(zoom), (x, y))
+        crop = Crop.around(filled(points_px), mirrored=left).moved(turn, self.zoom * np.exp(zoom), (x, y))
         pixels = crop.cut(image)
         if random.random() < NEW_BACKGROUND:
             pixels = replace_green_screen(pixels, random)
@@ -115,7 +115,7 @@ def as_batch(views: Sequence[View]) -> Batch:
     return Batch({"crops": torch.from_numpy(np.stack([view.pixels for view in views]))}, labels)
 
 
-def _filled(points_px: np.ndarray) -> np.ndarray:
+def filled(points_px: np.ndarray) -> np.ndarray:
     """Enough to place a crop: a missing point stands in at its parent, and a missing wrist behind the knuckles."""
     points = points_px.astype(float)
     if np.isnan(points[0]).any():

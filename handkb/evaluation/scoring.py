@@ -9,6 +9,7 @@ from handkb.core.progress import track
 from handkb.evaluation.metrics import aligned_errors_mm, knowledge_scores, mean_interval
 from handkb.evaluation.truth import TruthSet
 from handkb.hand.anatomy import JointLimits
+from handkb.hand.camera import Camera
 from handkb.inference.estimator import HandEstimator
 from handkb.inference.result import Hand
 
@@ -18,6 +19,33 @@ def predict_set(estimator: HandEstimator, truth: TruthSet, hinted: bool) -> list
     photos = track(list(zip(truth.photos, truth.sides, strict=True)), f"Reading {truth.folder.name}")
     found = (estimator.predict(photo, cropped=hinted, side=side if hinted else None) for photo, side in photos)
     return [hands[0] if hands else None for hands in found]
+
+
+def lift_set(estimator: HandEstimator, truth: TruthSet) -> list[Hand]:
+    """From each photo's true 2D keypoints and side, and its camera if that is known."""
+    assert truth.keypoints_px is not None
+    cameras = [None] * len(truth.photos) if truth.intrinsics is None else [Camera(*row) for row in truth.intrinsics]
+    rows = track(list(zip(truth.keypoints_px, truth.sides, cameras, strict=True)), f"Fitting {truth.folder.name}")
+    return [estimator.from_keypoints(points_px, side, camera=camera) for points_px, side, camera in rows]
+
+
+def score_placement(estimator: HandEstimator, truth: TruthSet) -> dict[str, Any]:
+    """With each photo's camera, and one length for all: the median of the true hands'. No other hint is given."""
+    assert truth.intrinsics is not None
+    length_m = float(np.median(np.linalg.norm(np.diff(truth.joints_m[:, [0, 9, 10, 11, 12]], axis=1), axis=-1).sum(1)))
+    rows = track(list(zip(truth.photos, truth.intrinsics, strict=True)), f"Placing {truth.folder.name}")
+    hands = [next(iter(estimator.predict(p, camera=Camera(*row), hand_length_m=length_m)), None) for p, row in rows]
+    scores = score(hands, truth, estimator.model.limits)
+    depths = [
+        (*hand.wrist_depth_m, true[0, 2])
+        for hand, true in zip(hands, truth.joints_m, strict=True)
+        if hand and hand.wrist_depth_m
+    ]
+    if depths:
+        value, low, high, true = np.transpose(depths)
+        scores["depth_error"] = float(np.median(np.abs(value / true - 1)))
+        scores["depth_coverage"] = float(np.mean((low <= true) & (true <= high)))
+    return scores
 
 
 def score(predicted: Sequence[Hand | None], truth: TruthSet, limits: JointLimits) -> dict[str, Any]:

@@ -22,6 +22,8 @@ class TruthSet:
     mediapipe_m: Float[np.ndarray, "n 21 3"] | None
     """MediaPipe's world landmarks, NaN where it found no hand."""
     vertices_m: Float[np.ndarray, "n vertices 3"] | None = None
+    intrinsics: Float[np.ndarray, "n 4"] | None = None
+    """fx, fy, cx and cy. With them, `joints_m` is taken to be in the camera's frame."""
 
 
 def read_truth(folder: Path) -> TruthSet:
@@ -42,7 +44,12 @@ def read_truth(folder: Path) -> TruthSet:
     joints_m, vertices_m = arrays["joints_m"].astype(float), None
     if "vertices_m" in arrays:
         vertices_m = _points(path, arrays, "vertices_m", (len(names), *arrays["vertices_m"].shape[1:2], 3))
-    return TruthSet(folder, photos, sides, joints_m, arrays.get("keypoints_px"), mediapipe, vertices_m)
+    intrinsics = (
+        _points(path, arrays, "intrinsics", (len(names), 4))
+        if arrays.get("intrinsics", joints_m).shape == (len(names), 4)
+        else None
+    )
+    return TruthSet(folder, photos, sides, joints_m, arrays.get("keypoints_px"), mediapipe, vertices_m, intrinsics)
 
 
 def _mediapipe(path: Path, names: list[str]) -> np.ndarray | None:

@@ -57,9 +57,14 @@ class HandTask:
     projection: Projection | None = None
     """The one with which a frozen encoder's features were cached."""
     imagenet: Path | None = None
+    start: HandNetwork | None = None
+    """Its weights are the first ones."""
 
     def build_model(self) -> HandNetwork:
         network = HandNetwork(self.architecture, self.hand)
+        if self.start is not None:
+            network.load_state_dict(self.start.state_dict())
+            return network
         network.load_imagenet(self.imagenet)
         if network.projection is not None and self.projection is not None:
             network.projection.load_state_dict(self.projection.state_dict())

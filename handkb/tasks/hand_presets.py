@@ -7,6 +7,7 @@ from handkb.core.likelihood import Schedule
 from handkb.core.recipe import Recipe
 from handkb.core.stage1 import Stage1
 from handkb.network.architecture import Architecture
+from handkb.network.manifest import Manifest
 from handkb.tasks.hand import HandLoss
 
 
@@ -73,3 +74,13 @@ PRESETS = {
     "paper": _PAPER,
     "shared-trunk": replace(_PAPER, architecture=replace(_PAPER.architecture, trunk="shared")),
 }
+
+
+def fine_tuning(start: Manifest) -> Experiment:
+    """Stage 2 alone, in small steps. Stage 1 would undo what the checkpoint knows, and so would a strong decay."""
+    rate = 1e-4 if start.architecture.trunk == "frozen" else 1e-5
+    recipe = replace(
+        _FROZEN, method="likelihood-only", batch_size=64, learning_rate=rate, weight_decay=1e-5, epochs=10, max_rounds=3
+    )
+    loss, occluded = HandLoss(**start.training.get("loss", {})), start.training.get("occluded", 0.0)
+    return Experiment(start.architecture, recipe, loss, draws=6, occluded=occluded)

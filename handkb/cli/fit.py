@@ -1,0 +1,62 @@
+"""handkb fit"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import tyro
+
+from handkb.cli.cameras import read_intrinsics
+from handkb.cli.inputs import distinct_stems
+from handkb.cli.reporting import FAILED, report
+from handkb.core.errors import InputError
+from handkb.hand.skeleton import Side
+from handkb.imaging.album import Album
+from handkb.inference.estimator import HandEstimator
+from handkb.inference.importing import read_annotations
+from handkb.inference.placement import check_length, photo_camera
+from handkb.output.exports import Export, export_hands
+from handkb.output.results import write_results
+
+
+def fit(
+    labels: Path,
+    /,
+    out: Path = Path("out"),
+    side: Side | None = None,
+    intrinsics: str | None = None,
+    hand_length_mm: float | None = None,
+    export: tuple[Export, ...] = (),
+) -> int:
+    """Make each hand's mesh and error bars from its 2D keypoints. The photo is only drawn on.
+
+    Args:
+        labels: A file from `handkb label`, a COCO-keypoints file, or a YOLO-pose folder.
+        out: The folder for the results, which are those of `handkb predict`.
+        side: The side of every hand whose label gives none. Keypoints alone say little of it.
+        intrinsics: fx,fy,cx,cy in pixels, or a file that holds them or the camera matrix.
+        hand_length_mm: From the wrist to the tip of the straight middle finger. It fixes size and distance.
+        export: Further files.
+    """
+    given, length_m = read_intrinsics(intrinsics), check_length(hand_length_mm and hand_length_mm / 1000)
+    folder, photos = read_annotations(labels)
+    album, estimator, status = Album(folder), HandEstimator(), 0
+    for name, stem in distinct_stems({name: Path(name) for name in photos}).items():
+        try:
+            photo = album.read(name)
+            camera = given or photo_camera(photo, 0)
+            hands = [
+                estimator.from_keypoints(points_px, known or side, camera=camera, hand_length_m=length_m)
+                for points_px, known in photos[name]
+            ]
+        except InputError as error:
+            report(f"{labels}, {name}: {error}")
+            status = FAILED
+            continue
+        export_hands(out / stem, hands, estimator, export)
+        about = {"photo": str(folder / name), "keypoints": str(labels), "hand_model": estimator.hand_model}
+        print(f"{name}: {len(hands)} fitted -> {write_results(out / stem, photo.pixels, hands, about)['json']}")
+    return status
+
+
+def main(arguments: Sequence[str]) -> int:
+    return tyro.cli(fit, prog="handkb fit", args=arguments)
