@@ -6,12 +6,18 @@ import pytest
 from mano_files import mano_arrays, write_official_pickle
 
 from handkb import HandEstimator
+from handkb.cli.main import main
 from handkb.data.synthetic_freihand import write_synthetic
 from handkb.hand.open_hand import OpenHand
 
 ROOT = Path(__file__).parents[1]
 CLIP_GAP = range(14, 18)
 CLIP_TIMES_S = np.cumsum([0] + [0.25 if n in CLIP_GAP else (0.04, 0.04, 0.05)[n % 3] for n in range(1, 30)])
+
+
+def run(*arguments):
+    """`handkb`, in this process."""
+    return main(list(map(str, arguments)))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from handkb import InputError
-from handkb.cli.cameras import read_intrinsics
 from handkb.cli.main import main
+from handkb.data.intrinsics import read_intrinsics
 from handkb.data.synthetic import Scene, photograph, stage
 from handkb.evaluation.metrics import aligned_errors_mm
 from handkb.hand.camera import Camera

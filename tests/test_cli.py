@@ -1,24 +1,17 @@
 import json
-import os
 import shutil
 import subprocess
 import sys
-import zipfile
 
 import numpy as np
 import pytest
 import trimesh
+from conftest import run
 from PIL import Image
 
 from handkb.cli.inputs import name_photos
-from handkb.cli.main import main
-from handkb.network import pretrained
 from handkb.network.checkpoint import load_checkpoint
 from handkb.network.manifest import find_checkpoint
-
-
-def run(*arguments):
-    return main(list(map(str, arguments)))
 
 
 def test_predict_writes_a_result_that_rebuilds_the_mesh(tmp_path, examples, estimator):
@@ -67,43 +60,6 @@ def test_no_result_overwrites_another(tmp_path):
         (tmp_path / name).touch()
     stems = name_photos([tmp_path / "one", tmp_path / "two"], pytest.fail)
     assert [stem.as_posix() for stem in stems.values()] == ["a.jpg", "a.png", "b", "sub/a", "a.jpg-2"]
-
-
-@pytest.fixture
-def no_index(tmp_path, monkeypatch):
-    """An empty cache, and a pip that looks only in an empty folder."""
-    (links := tmp_path / "links").mkdir()
-    files = [pretrained.mediapipe_file(file) for file in pretrained.MEDIAPIPE_FILES]
-    settings = {
-        "PIP_NO_INDEX": "1",
-        "PIP_FIND_LINKS": links,
-        "PIP_CONFIG_FILE": os.devnull,
-        "HANDKB_HOME": tmp_path / "home",
-    }
-    for name, value in settings.items():
-        monkeypatch.setenv(name, str(value))
-    return files
-
-
-def test_a_first_run_with_no_network_says_which_files_to_put_where(tmp_path, examples, no_index, capsys):
-    assert run("predict", examples["spread"], "--out", tmp_path) == 1
-    (line,) = capsys.readouterr().err.splitlines()
-    assert all(str(part) in line for part in (tmp_path / "home", *(file.name for file in no_index)))
-    for file in no_index:
-        shutil.copy(file, tmp_path / "home")
-    assert run("predict", examples["spread"], "--out", tmp_path) == 0
-
-
-def test_a_download_with_other_content_is_refused(tmp_path, examples, no_index, capsys):
-    with zipfile.ZipFile(tmp_path / "links/mediapipe-0.10.21-py3-none-any.whl", "w") as wheel:
-        wheel.writestr(
-            "mediapipe-0.10.21.dist-info/METADATA", "Metadata-Version: 2.1\nName: mediapipe\nVersion: 0.10.21"
-        )
-        wheel.writestr("mediapipe-0.10.21.dist-info/WHEEL", "Wheel-Version: 1.0")
-        wheel.writestr(pretrained.PALM.member, "something else")
-    assert run("predict", examples["spread"], "--out", tmp_path) == 1
-    assert "wrong SHA-256" in capsys.readouterr().err
-    assert not list((tmp_path / "home").glob("*.tflite"))
 
 
 @pytest.fixture

@@ -80,7 +80,7 @@ def _lines(scores: dict[str, Any]) -> list[str]:
         "joint_error_mm": "aligned joint error: {joint_error_mm:.2f} mm "
         "(95 %: {joint_error_interval_mm[0]:.1f} to {joint_error_interval_mm[1]:.1f})",
         "keypoint_error_px": "2D error: {keypoint_error_px:.2f} px",
-        "depth_error": "median error of the wrist's depth: {depth_error:.1%}; inside its interval: {depth_coverage:.1%}",
+        "depth_error": "wrist depth: median error {depth_error:.1%}; inside its interval: {depth_coverage:.1%}",
         "pck": "keypoints within a tenth of the hand's extent: {pck:.1%}",
         "keypoint_coverage": "keypoints inside their 90 % radius: {keypoint_coverage:.1%}",
         "joint_coverage": "joints inside their 90 % radius: {joint_coverage:.1%}",

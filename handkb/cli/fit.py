@@ -5,17 +5,18 @@ from pathlib import Path
 
 import tyro
 
-from handkb.cli.cameras import read_intrinsics
 from handkb.cli.inputs import distinct_stems
-from handkb.cli.reporting import FAILED, report
+from handkb.cli.reporting import Failures
 from handkb.core.errors import InputError
+from handkb.data.intrinsics import read_intrinsics
 from handkb.hand.skeleton import Side
 from handkb.imaging.album import Album
 from handkb.inference.estimator import HandEstimator
 from handkb.inference.importing import read_annotations
 from handkb.inference.placement import check_length, photo_camera
+from handkb.output.earlier import earlier_result
 from handkb.output.exports import Export, export_hands
-from handkb.output.results import write_results
+from handkb.output.results import beside, write_results
 
 
 def fit(
@@ -39,9 +40,10 @@ def fit(
     """
     given, length_m = read_intrinsics(intrinsics), check_length(hand_length_mm and hand_length_mm / 1000)
     folder, photos = read_annotations(labels)
-    album, estimator, status = Album(folder), HandEstimator(), 0
+    album, estimator, failed = Album(folder), HandEstimator(), Failures()
     for name, stem in distinct_stems({name: Path(name) for name in photos}).items():
         try:
+            earlier_result(beside(out / stem, "json"))
             photo = album.read(name)
             camera = given or photo_camera(photo, 0)
             hands = [
@@ -49,13 +51,12 @@ def fit(
                 for points_px, known in photos[name]
             ]
         except InputError as error:
-            report(f"{labels}, {name}: {error}")
-            status = FAILED
+            failed(f"{labels}, {name}: {error}")
             continue
         export_hands(out / stem, hands, estimator, export)
         about = {"photo": str(folder / name), "keypoints": str(labels), "hand_model": estimator.hand_model}
         print(f"{name}: {len(hands)} fitted -> {write_results(out / stem, photo.pixels, hands, about)['json']}")
-    return status
+    return failed.status
 
 
 def main(arguments: Sequence[str]) -> int:

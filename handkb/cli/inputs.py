@@ -1,5 +1,7 @@
 """From the files and folders on a command line to photos, each with a result name of its own."""
 
+import os
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -10,6 +12,7 @@ from handkb.imaging.album import Album
 
 K = TypeVar("K")
 _OWN_OUTPUT = ".overlay.jpg"
+_MAX_NAME_BYTES = 255
 
 
 def name_photos(inputs: Sequence[Path], report: Callable[[InputError], None]) -> dict[Path, Path]:
@@ -17,7 +20,7 @@ def name_photos(inputs: Sequence[Path], report: Callable[[InputError], None]) ->
     names: dict[Path, Path] = {}
     for path in inputs:
         if path.is_dir():
-            found = [name for name in Album(path).names() if not name.endswith(_OWN_OUTPUT)]
+            found = [name for name in Album(path).names() if not _is_junk(name)]
             names |= {path / name: Path(name) for name in found}
             if not found:
                 report(InputError(f"{path}: holds no photos"))
@@ -29,21 +32,37 @@ def name_photos(inputs: Sequence[Path], report: Callable[[InputError], None]) ->
 
 
 def distinct_stems(names: Mapping[K, Path]) -> dict[K, Path]:
-    """No two differ only in case, and none leads out of the folder of results."""
-    names = {source: Path(*(p for p in name.parts if p not in ("..", name.anchor))) for source, name in names.items()}
-
-    def key(stem: Path) -> str:
-        return str(stem).casefold()  # Some file systems ignore case.
-
-    counts = Counter(key(name.with_suffix("")) for name in names.values())
+    """No two results share a file, on any file system, and none leads out of the folder of results."""
+    names = {source: _inside(name) for source, name in names.items()}
+    counts = Counter(_key(name.with_suffix("")) for name in names.values())
     stems: dict[K, Path] = {}
     taken: set[str] = set()
-    for path, name in names.items():
-        stem = first = name if counts[key(name.with_suffix(""))] > 1 else name.with_suffix("")
-        number = 1
-        while key(stem) in taken:
-            number += 1
-            stem = first.with_name(f"{first.name}-{number}")
-        taken.add(key(stem))
-        stems[path] = stem
+    tries: Counter[str] = Counter()
+    for source, name in names.items():
+        plain = _key(name.with_suffix(""))
+        clashes = counts[plain] > 1 or (plain.endswith(".rig") and plain.removesuffix(".rig") in counts)
+        stem = first = name if clashes else name.with_suffix("")
+        while _key(stem) in taken:
+            tries[_key(first)] += 1
+            stem = first.with_name(f"{first.name}-{tries[_key(first)] + 1}")
+        taken.add(_key(stem))
+        stems[source] = stem
     return stems
+
+
+def _inside(name: Path) -> Path:
+    """Below the folder of results, and short enough to take their suffixes."""
+    name = Path(*(part for part in name.parts if part not in ("..", name.anchor)))
+    if len(stem := os.fsencode(name.stem)) + len(_OWN_OUTPUT) > _MAX_NAME_BYTES:
+        return name.with_stem(stem[:200].decode(errors="ignore"))
+    return name if name.name else Path("unnamed")
+
+
+def _key(stem: Path) -> str:
+    """Some file systems ignore case, and how an accent is encoded."""
+    return unicodedata.normalize("NFC", str(stem)).casefold()
+
+
+def _is_junk(name: str) -> bool:
+    """Our own overlays, and what desktops and servers keep in hidden folders, such as thumbnails."""
+    return name.endswith(_OWN_OUTPUT) or any(part.startswith((".", "@eaDir")) for part in Path(name).parts)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import tyro
 
-from handkb.cli.reporting import FAILED, report
+from handkb.cli.reporting import Failures
 from handkb.core.errors import InputError
 from handkb.data.labels import write_labels
 from handkb.hand.skeleton import Side
@@ -31,12 +31,7 @@ def label(
         cropped: Every photo shows exactly one hand.
         convert: Take the keypoints from COCO files or YOLO folders. Only a missing side comes from the model.
     """
-    errors: list[InputError] = []
-
-    def failed(error: InputError) -> None:
-        errors.append(error)
-        report(error)
-
+    failed = Failures()
     for album in albums:
         path = out / f"{album.resolve().name.removesuffix('.tar').removesuffix('.json')}.jsonl"
         try:
@@ -50,7 +45,7 @@ def label(
             print(f"{path}: {sum(map(len, photos.values()))} model-labelled hands in {len(photos)} photos")
         except InputError as error:
             failed(error)
-    return FAILED if errors else 0
+    return failed.status
 
 
 def main(arguments: Sequence[str]) -> int:

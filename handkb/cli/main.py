@@ -15,9 +15,10 @@ COMMANDS = {
     "label": "make 2D labels for photos, with a model",
     "train": "train a hand checkpoint from 2D labels, or another task by its name",
     "reproduce": "measure one of the paper's tables on MNIST or CIFAR",
-    "evaluate": "measure a checkpoint on photos with 3D truth",
+    "evaluate": "measure a checkpoint on photos with 3D truth or 2D labels",
     "calibrate": "fit a checkpoint's error bars to photos with 3D truth",
     "occlude": "write occluded copies of photos with 3D truth",
+    "download": "fetch the pretrained files now, to work offline later",
     "export": "write a checkpoint as one ONNX file",
 }
 

@@ -1,34 +1,69 @@
 """How commands and tools end: one line for each error, and an exit status."""
 
+import io
 import logging
+import re
+import signal
 import sys
-from collections.abc import Callable
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from handkb.core.errors import HandkbError
 
 FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
 
 
+def one_line(text: object) -> str:
+    """A file's name can hold line breaks, and codes that a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], str(text))
+
+
 def report(error: Exception | str) -> None:
     if isinstance(error, OSError) and error.strerror:
         error = f"{error.filename or 'a file cannot be used'}: {error.strerror.lower()}"
-    print(f"handkb: {error}", file=sys.stderr)
+    print(f"handkb: {one_line(error)}", file=sys.stderr)
+
+
+class Failures:
+    """Reports each input that fails, and keeps the exit status."""
+
+    status = 0
+
+    def __call__(self, error: Exception | str) -> None:
+        self.status = FAILED
+        report(error)
 
 
 def guarded(command: Callable[[], int | None]) -> int:
-    logger = logging.getLogger("handkb")
-    handler = logging.StreamHandler()
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
     try:
-        return command() or 0
+        with _as_a_command():
+            return command() or 0
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         return FAILED
     except (HandkbError, OSError) as error:
         report(error)
         return FAILED
+    except MemoryError:
+        report("not enough memory")
+        return FAILED
     except KeyboardInterrupt:
         report("interrupted")
         return INTERRUPTED
-    finally:
-        logger.removeHandler(handler)
+
+
+@contextmanager
+def _as_a_command() -> Iterator[None]:
+    """Our log is shown, any name can be printed, and being terminated tidies up as Ctrl-C does."""
+    logger, handler = logging.getLogger("handkb"), logging.StreamHandler()
+    with ExitStack() as stack:
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+        stack.callback(logger.removeHandler, handler)
+        warnings.filterwarnings("ignore", module=r"PIL\.")  # Of damage that we either report or can do without.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        yield

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import tyro
 
-from handkb.cli.cameras import read_intrinsics
+from handkb.data.intrinsics import read_intrinsics
 from handkb.hand.skeleton import Side
 from handkb.imaging.video import read_camera, read_video
 from handkb.inference.estimator import HandEstimator

@@ -49,11 +49,10 @@ def main(arguments: Sequence[str]) -> int | None:
             imagenet: ResNet-50's weights as a safetensors file, in place of the download.
             start: Fine-tune this checkpoint, gently. It sets the defaults of the flags below, in place of the preset.
         """
-        examples, manifest = from_label_files(labels, import_labels), read_manifest(start, mano) if start else None
-        hand, imagenet = (
-            load_hand(manifest.mano if manifest else mano),
-            imagenet or (manifest.imagenet if manifest else None),
-        )
+        manifest = read_manifest(start, mano) if start else None
+        if manifest:
+            mano, imagenet = manifest.mano, imagenet or manifest.imagenet
+        examples, hand = from_label_files(labels, import_labels), load_hand(mano)
         if checkpoint := train_hands(examples, experiment, hand, out, machine, imagenet, start=manifest):
             print(f"checkpoint: {checkpoint}")
 

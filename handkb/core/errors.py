@@ -19,3 +19,8 @@ class DownloadError(HandkbError):
 
 class TrainingError(HandkbError):
     """Training cannot go on. The last saved state is intact."""
+
+
+def unreadable(name: object, error: OSError | MemoryError) -> InputError:
+    cause = "not enough memory to read it" if isinstance(error, MemoryError) else error.strerror
+    return InputError(f"{name}: {(cause or 'cannot be read').lower()}")

@@ -10,8 +10,10 @@ from torch.utils.tensorboard import SummaryWriter
 
 from handkb.core.errors import CheckpointError, InputError
 from handkb.core.files import write_json
+from handkb.core.limits import MAX_RECORD_BYTES
 from handkb.core.task import Tensors
 from handkb.core.tensor_file import load_tensors, save_tensors
+from handkb.core.text import read_json
 
 FORMAT = 1
 STATE = "state.safetensors"
@@ -95,9 +97,11 @@ def claim_folder(folder: Path, config: dict[str, Any]) -> None:
 
 def _require_same(path: Path, config: dict[str, Any]) -> None:
     try:
-        saved = json.loads(path.read_text(encoding="utf-8"))
+        saved = read_json(path, "a run's configuration", MAX_RECORD_BYTES)
         version, before = saved["format"], _flatten(saved["config"])
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except InputError as error:
+        raise CheckpointError(str(error)) from error
+    except (KeyError, TypeError) as error:
         raise CheckpointError(f"{path}: not a run's configuration ({error})") from error
     if version != FORMAT:
         raise CheckpointError(f"{path}: format {version!r}, but this handkb reads format {FORMAT}")

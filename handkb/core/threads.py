@@ -1,36 +1,38 @@
-"""Keeping NumPy's linear algebra on one thread while the networks run."""
+"""Settings of the whole process that hold only while some thread of ours needs them."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
-_lock, _limit = threading.Lock(), ExitStack()
-_users = 0
 
+class SharedSetting:
+    """The first thread to come enters the context, and the last one to leave ends it."""
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """After a product, BLAS's idle threads spin on the cores, and the next network takes twice as long.
+    def __init__(self, context: Callable[[], AbstractContextManager[object]]) -> None:
+        self._context, self._lock, self._stack, self._users = context, threading.Lock(), ExitStack(), 0
 
-    The limit is the whole process's, so the last thread to leave lifts it.
-    """
-    global _users
-    with _lock:
-        if not _users:
-            _limit.enter_context(_blas().limit(limits=1))
-        _users += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _users -= 1
-            if not _users:
-                _limit.close()
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._stack.enter_context(self._context())
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._stack.close()
 
 
 @cache
 def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
+
+
+one_blas_thread = SharedSetting(lambda: _blas().limit(limits=1))
+"""After a product, BLAS's idle threads spin on the cores, and the next network takes twice as long."""

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from filelock import FileLock, Timeout
 
+from handkb.core.errors import CheckpointError
 from handkb.core.files import sha256
 from handkb.core.progress import progress, track
 from handkb.core.task import Batch
@@ -126,8 +127,10 @@ def cache_features(views: Views, draws: int, extractor: Extractor, projection_fi
                     continue
                 advance(len(missing.pop(path)))
     parts = [load_tensors(path) for path in chunks]
-    labels = {name: torch.cat([part[name] for part, _ in parts]) for name in parts[0][0]}
-    return FeatureCache(folder, projection.cpu(), np.arange(total), shape=tuple(parts[0][1]["shape"]), **labels)
+    labels, shape = {name: torch.cat([part[name] for part, _ in parts]) for name in parts[0][0]}, parts[0][1]["shape"]
+    if (folder / "features.f16").stat().st_size < 2 * total * np.prod(shape):
+        raise CheckpointError(f"{folder}: its features are cut short; delete this folder, and they are computed again")
+    return FeatureCache(folder, projection.cpu(), np.arange(total), shape=tuple(shape), **labels)
 
 
 def _fill(path: Path, rows: range, views: Views, extractor: Extractor, projection: Projection) -> None:

@@ -1,6 +1,5 @@
 """COCO-keypoints files and YOLO-pose folders, read as they are found: with missing points, and mostly with no side."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -10,6 +9,8 @@ import numpy as np
 from jaxtyping import Float
 
 from handkb.core.errors import InputError
+from handkb.core.limits import MAX_RECORD_BYTES
+from handkb.core.text import read_json, read_text, with_decimal_points
 from handkb.hand.skeleton import SIDES, Side
 from handkb.imaging.album import Album
 from handkb.imaging.photo import upright_size
@@ -37,23 +38,22 @@ def read_foreign(path: Path) -> Annotations:
     if (yolo := read_yolo(path)).photos:
         return yolo
     files = [file for file in sorted(path.glob("*.json")) + sorted(path.glob("*/*.json")) if _is_coco(file)]
-    if len(files) != 1:
-        found = (
-            f"several COCO files; name one, such as {files[0]}" if files else "no COCO-keypoints or YOLO-pose labels"
-        )
-        raise InputError(f"{path}: holds {found}")
+    if not files:
+        raise InputError(f"{path}: holds no COCO-keypoints or YOLO-pose labels")
+    if len(files) > 1:
+        raise InputError(f"{path}: holds several COCO files; name one, such as {files[0]}")
     return read_coco(files[0])
 
 
 def read_coco(path: Path) -> Annotations:
+    content = read_json(path, "a COCO-keypoints file")
     try:
-        content = json.loads(path.read_bytes())
         names = {str(image["id"]): str(image["file_name"]).replace("\\", "/") for image in content["images"]}
         kinds = {str(kind["id"]): kind for kind in content.get("categories") or ()}
         photos: dict[str, list[Annotation]] = {name: [] for name in names.values()}
         for record in content["annotations"]:
             photos[names[str(record["image_id"])]] += _coco_hands(record, kinds.get(str(record.get("category_id")), {}))
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         cause = f"no entry {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{path}: not a COCO-keypoints file ({cause})") from error
     if not any(photos.values()):
@@ -86,9 +86,9 @@ def _coco_hands(record: dict[str, Any], kind: dict[str, Any]) -> Iterator[Annota
 
 
 def _yolo_hands(path: Path, size_px: tuple[int, int]) -> Iterator[Annotation]:
-    for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
+    for number, line in enumerate(read_text(path, MAX_RECORD_BYTES, "replace").splitlines(), 1):
         try:
-            values = np.array(re.findall(r"[^\s,;]+", line), float)[5:]
+            values = np.array(re.findall(r"""[^\s,;"']+""", with_decimal_points(line)), float)[5:]
         except ValueError as error:
             raise InputError(f"{path}, line {number}: not a YOLO-pose label ({error})") from error
         if values.size in (43, 64):  # A prediction ends in its confidence.
@@ -117,11 +117,10 @@ def _located(path: Path, photos: dict[str, list[Annotation]]) -> Annotations:
         for folder in around if inside else ():
             if all((folder / name).is_file() for name in names):
                 return Annotations(folder, dict(zip(names, photos.values(), strict=True)))
-    absent = next(
-        (name for name in photos if not any((folder / name).is_file() for folder in around)), next(iter(photos))
-    )
-    raise InputError(f"{path}: its photos are not all in one folder beside or above it; look for {absent}")
+    absent = (name for name in photos if not any((folder / name).is_file() for folder in around))
+    example = next(absent, next(iter(photos)))
+    raise InputError(f"{path}: its photos are not all in one folder beside or above it; look for {example}")
 
 
 def _is_coco(path: Path) -> bool:
-    return not path.name.startswith(".") and b'"annotations"' in path.read_bytes()
+    return not path.name.startswith(".") and '"annotations"' in read_text(path, errors="replace")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from handkb.core.errors import InputError
+from handkb.core.errors import InputError, unreadable
 
 _BLOCK = 1 << 20
 
@@ -23,7 +23,7 @@ def read_entries(path: Path, shape: tuple[int | None, ...]) -> Iterator[np.ndarr
             yield array
             count += 1
     except OSError as error:
-        raise InputError(f"{path}: {(error.strerror or 'cannot be read').lower()}") from error
+        raise unreadable(path, error) from error
     except (ValueError, TypeError) as error:
         cause = "the file is cut short or damaged" if isinstance(error, json.JSONDecodeError) else error
         raise InputError(f"{path}, entry {count}: {cause}") from error

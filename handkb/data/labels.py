@@ -9,6 +9,7 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from jaxtyping import Float
 
 from handkb.core.errors import InputError
 from handkb.core.files import write_bytes
+from handkb.core.limits import MAX_RECORD_BYTES
+from handkb.core.text import open_text
 from handkb.hand.skeleton import SIDES, Side
 
 FORMAT = 1
@@ -61,35 +64,42 @@ def write_labels(path: Path, labels: Labels) -> None:
 
 
 def read_labels(path: Path) -> Labels:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except OSError as error:
-        raise InputError(f"{path}: {(error.strerror or 'cannot be read').lower()}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not a label file (not UTF-8 text)") from error
-    header: dict[str, Any] = {}
-    photos: dict[str, list[HandLabel]] = {}
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line)
-            if header:
-                photos.setdefault(str(record["photo"]), []).extend(map(_hand, record["hands"]))
-            elif record["format"] != FORMAT:
-                raise ValueError(f"format {record['format']!r}, but this handkb reads format {FORMAT}")
-            else:
-                header = {"album": path.resolve().parent / record["photos"], "labeller": record.get("labeller", "")}
-        except (KeyError, ValueError, TypeError) as error:
-            cause = f"no field {error}" if isinstance(error, KeyError) else error
-            raise InputError(f"{path}, line {number}: not a label record ({cause})") from error
-    if not header:
+    labels = None
+    with open_text(path) as file:
+        for number, line in enumerate(iter(partial(file.readline, MAX_RECORD_BYTES), ""), 1):
+            if line.isspace():
+                continue
+            try:
+                if len(line) == MAX_RECORD_BYTES:
+                    raise ValueError(f"over the limit of {MAX_RECORD_BYTES / 1e6:.0f} MB a line")
+                record = json.loads(line)
+                if labels is None:
+                    labels = _header(record, path.resolve().parent)
+                else:
+                    name = _portable(str(record["photo"]), labels.album)
+                    labels.photos.setdefault(name, []).extend(map(_hand, record["hands"]))
+            except (KeyError, ValueError, TypeError, OverflowError, RecursionError) as error:
+                cause = f"no field {error}" if isinstance(error, KeyError) else error
+                raise InputError(f"{path}, line {number}: not a label record ({cause})") from error
+    if labels is None:
         raise InputError(f"{path}: the label file is empty")
-    return Labels(header["album"].resolve(), header["labeller"], photos)
+    return labels
+
+
+def _header(record: dict[str, Any], folder: Path) -> Labels:
+    if record["format"] not in (FORMAT, str(FORMAT)):
+        raise ValueError(f"format {record['format']!r}, but this handkb reads format {FORMAT}")
+    return Labels((folder / _portable(record["photos"], folder)).resolve(), record.get("labeller", ""), {})
+
+
+def _portable(name: str, folder: Path) -> str:
+    """Windows writes a path with backslashes."""
+    return name.replace("\\", "/") if "\\" in name and not (folder / name).exists() else name
 
 
 def _hand(record: dict[str, Any]) -> HandLabel:
-    if record["side"] not in SIDES:
+    side = next((side for side in SIDES if side == str(record["side"]).strip().lower()), None)
+    if side is None:
         raise ValueError(f"side is {record['side']!r}, not 'left' or 'right'")
     points = np.array([[np.nan] * 2 if point is None else point for point in record["keypoints_px"]], float)
     if points.shape != (21, 2) or np.isinf(points).any():
@@ -97,4 +107,4 @@ def _hand(record: dict[str, Any]) -> HandLabel:
     depths = None if record.get("depths_px") is None else np.array(record["depths_px"], float)
     if depths is not None and (depths.shape != (21,) or not np.isfinite(depths).all()):
         raise ValueError("depths_px must be 21 numbers")
-    return HandLabel(record["side"], points, depths)
+    return HandLabel(side, points, depths)

@@ -19,12 +19,13 @@ from handkb.imaging.crop import Image
 from handkb.imaging.photo import Photo, decode_photo, read_photo
 from handkb.imaging.video import frame_count
 from handkb.inference.estimator import HandEstimator
+from handkb.inference.result import Hand
 from handkb.inference.tracking import Tracker
 from handkb.output.exports import Exports, export_hands
 from handkb.output.glb import glb
 from handkb.output.members import members_picture
 from handkb.output.overlay import overlay
-from handkb.output.results import write_results
+from handkb.output.results import beside, write_results
 from handkb.output.video_results import write_video_results
 
 NO_HAND = "No hand found. Show the whole hand with some room around it, or tick “The photo is one hand”."
@@ -57,13 +58,11 @@ class Actions:
             photo, estimator = decode_photo(path.read_bytes(), path.name), self.estimators(checkpoint)
             if not (hands := estimator.predict(photo, cropped=cropped)):
                 return Shown(_alert(NO_HAND))
-            stem, about = (
-                self._stem(path),
-                {"photo": path.name, "checkpoint": checkpoint, "hand_model": estimator.hand_model},
-            )
+            stem = self._stem(path)
+            about = {"photo": path.name, "checkpoint": checkpoint, "hand_model": estimator.hand_model}
             files = write_results(stem, photo.pixels, hands, about)
             downloads = [*files.values(), *(export_hands(stem, hands, estimator) if exports else ())]
-            write_bytes(view := stem.with_name(f"{stem.name}.view.glb"), glb(hands, facing=True))
+            write_bytes(view := beside(stem, "view.glb"), glb(hands, facing=True))
         except (HandkbError, OSError) as error:
             return Shown(_alert(error))
         pictures = members_picture(photo.pixels, hands, estimator.runtime), _small(photo)
@@ -83,15 +82,8 @@ class Actions:
         try:
             clean, painted = (read_photo(editor[name]) for name in ("background", "composite"))
             estimator = self.estimators(checkpoint)
-            before = estimator.predict(clean)
-            boxes = [[*hand.keypoints_px.min(0) - 1, *hand.keypoints_px.max(0) + 1] for hand in before]
-            before, after = (
-                [
-                    estimator.predict(picture, box=box, side=hand.side)[0]
-                    for hand, box in zip(before, boxes, strict=True)
-                ]
-                for picture in (clean, painted)
-            )
+            found = estimator.predict(clean)
+            before, after = ([_again(estimator, picture, hand) for hand in found] for picture in (clean, painted))
         except HandkbError as error:
             return None, _alert(error)
         if not before:
@@ -129,7 +121,12 @@ class Actions:
                 shutil.rmtree(old, ignore_errors=True)
 
     def _stem(self, upload: Path) -> Path:
-        return Path(tempfile.mkdtemp(prefix="result-", dir=self.folder)) / upload.stem[:100]
+        return Path(tempfile.mkdtemp(prefix="result-", dir=self.folder)) / upload.stem[:50]
+
+
+def _again(estimator: HandEstimator, photo: Photo, hand: Hand) -> Hand:
+    box = [*hand.keypoints_px.min(0) - 1, *hand.keypoints_px.max(0) + 1]
+    return estimator.predict(photo, box=box, side=hand.side)[0]
 
 
 def _small(photo: Photo) -> Image:

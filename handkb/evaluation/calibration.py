@@ -132,10 +132,8 @@ def _misses_mm(reads: Sequence[_Read]) -> np.ndarray:
 def _evidence(reads: Sequence[_Read]) -> Evidence:
     parts = [[part.joint_mm for part in (read.hand.epistemic, read.hand.aleatoric) if part] for read in reads]
     blocks = np.array([read.block for read in reads])
-    (epistemic_mm, aleatoric_mm), hardness_mm = (
-        np.stack(parts, 1),
-        np.array([[read.hand.aleatoric_mm] for read in reads]),
-    )
+    epistemic_mm, aleatoric_mm = np.stack(parts, 1)
+    hardness_mm = np.array([[read.hand.aleatoric_mm] for read in reads])
     return Evidence(np.linalg.norm(_misses_mm(reads), axis=-1), epistemic_mm, aleatoric_mm, hardness_mm, blocks)
 
 

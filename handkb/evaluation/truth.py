@@ -1,6 +1,7 @@
 """A folder of photos with 3D truth: one hand in each photo, and `truth.npz` beside them or their folder."""
 
 import zipfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from handkb.core.errors import InputError
+from handkb.core.limits import MAX_LABEL_BYTES, check_bytes
 from handkb.hand.skeleton import SIDES, Side
 from handkb.imaging.album import Album
 
@@ -44,11 +46,9 @@ def read_truth(folder: Path) -> TruthSet:
     joints_m, vertices_m = arrays["joints_m"].astype(float), None
     if "vertices_m" in arrays:
         vertices_m = _points(path, arrays, "vertices_m", (len(names), *arrays["vertices_m"].shape[1:2], 3))
-    intrinsics = (
-        _points(path, arrays, "intrinsics", (len(names), 4))
-        if arrays.get("intrinsics", joints_m).shape == (len(names), 4)
-        else None
-    )
+    intrinsics = None
+    if "intrinsics" in arrays and arrays["intrinsics"].shape == (len(names), 4):  # Any other layout is ignored.
+        intrinsics = _points(path, arrays, "intrinsics", (len(names), 4))
     return TruthSet(folder, photos, sides, joints_m, arrays.get("keypoints_px"), mediapipe, vertices_m, intrinsics)
 
 
@@ -70,10 +70,13 @@ def _points(path: Path, arrays: dict[str, np.ndarray], name: str, shape: tuple[i
 def _arrays(path: Path, *required: str) -> dict[str, np.ndarray]:
     try:
         with path.open("rb") as file, np.load(file) as archive:
+            check_bytes(path, sum(member.file_size for member in archive.zip.infolist()), MAX_LABEL_BYTES)
             arrays = dict(archive)
+    except InputError:
+        raise
     except FileNotFoundError as error:
         raise InputError(f"{path}: no such file") from error
-    except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
+    except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: not an npz file of plain arrays") from error
     if missing := [name for name in required if name not in arrays]:
         raise InputError(f"{path}: lacks {', '.join(missing)}")

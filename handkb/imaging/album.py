@@ -4,6 +4,7 @@ import tarfile
 from pathlib import Path
 
 from handkb.core.errors import InputError
+from handkb.core.limits import MAX_PHOTO_BYTES, check_bytes
 from handkb.imaging.photo import Photo, decode_photo, is_photo_name, read_photo
 
 
@@ -18,7 +19,9 @@ class Album:
                 with tarfile.open(path, "r:") as tar:
                     self._spans = {m.name: (m.offset_data, m.size) for m in tar if m.isfile()}
             except tarfile.TarError as error:
-                raise InputError(f"{path}: expected a folder or an uncompressed tar file ({error})") from error
+                raise InputError(
+                    f"{path}: expected a folder or an uncompressed tar file ({str(error).splitlines()[0]})"
+                ) from error
 
     def names(self) -> list[str]:
         if self._spans is not None:
@@ -32,6 +35,7 @@ class Album:
         if name not in self._spans:
             raise InputError(f"{self.path}: holds no {name}")
         offset, size = self._spans[name]
+        check_bytes(f"{self.path}/{name}", size, MAX_PHOTO_BYTES)
         with self.path.open("rb") as file:
             file.seek(offset)
             return decode_photo(file.read(size), f"{self.path}/{name}")

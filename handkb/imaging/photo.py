@@ -1,22 +1,42 @@
-"""The one reader of photos, for the library, the command line and the demo."""
+"""The one reader of photos, for the library, the command line and the demo. The content decides, not the suffix."""
 
 import io
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import PIL.Image
-import PIL.ImageOps
 from PIL.ExifTags import IFD, Base
 from pillow_heif import register_heif_opener
 
-from handkb.core.errors import InputError
+from handkb.core.errors import InputError, unreadable
+from handkb.core.limits import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS, check_bytes, check_pixels
+from handkb.core.threads import SharedSetting
 from handkb.imaging.crop import Image
+from handkb.imaging.pixels import array_as_rgb, upright_rgb
 
-SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".heif", ".avif"}
+SUFFIXES = {
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".heic",
+    ".heif",
+    ".hif",
+    ".avif",
+}
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "HEIF", "AVIF", "GIF")
+"""Pillow's others include EPS, which is a program."""
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
 
 
@@ -35,41 +55,27 @@ def read_photo(source: PhotoLike) -> Photo:
     if isinstance(source, Photo):
         return source
     if isinstance(source, np.ndarray):
-        return _from_array(source)
+        return Photo(array_as_rgb(source))
     if isinstance(source, PIL.Image.Image):
-        return _from_pillow(source)
+        with _decoding(name := getattr(source, "filename", "") or "the PIL image"):
+            check_pixels(name, *source.size, MAX_PHOTO_PIXELS)
+            return _from_pillow(source)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"expected a path, a PIL image or an RGB array, not {type(source).__name__}")
-    try:
-        content = Path(source).read_bytes()
-    except OSError as error:
-        raise InputError(f"{source}: {(error.strerror or 'cannot be read').lower()}") from error
-    return decode_photo(content, str(source))
+    with _file(source) as file, _opened(file, str(source)) as image:
+        return _from_pillow(image)
 
 
 def decode_photo(content: bytes, name: str) -> Photo:
-    if not content:
-        raise InputError(f"{name}: the file is empty")
-    register_heif_opener()
-    try:
-        with PIL.Image.open(io.BytesIO(content), formats=_FORMATS) as image:
-            return _from_pillow(image)
-    except PIL.UnidentifiedImageError as error:
-        raise InputError(f"{name}: not an image (expected one of {', '.join(_FORMATS)})") from error
-    except (OSError, ValueError, SyntaxError, EOFError, PIL.Image.DecompressionBombError) as error:
-        raise InputError(f"{name}: cannot decode the image ({' '.join(str(error).split())})") from error
+    with _opened(io.BytesIO(content), name) as image:
+        return _from_pillow(image)
 
 
 def upright_size(path: Path) -> tuple[int, int]:
     """Width and height, from the file's header alone."""
-    register_heif_opener()
-    try:
-        with PIL.Image.open(path, formats=_FORMATS) as image:
-            width, height = image.size
-            return (height, width) if image.getexif().get(Base.Orientation) in (5, 6, 7, 8) else (width, height)
-    except (OSError, ValueError, SyntaxError, EOFError, PIL.Image.DecompressionBombError):
-        height, width = read_photo(path).pixels.shape[:2]  # It says what is wrong.
-        return width, height
+    with _file(path) as file, _opened(file, str(path)) as image:
+        turned = _exif(image)[0] in (5, 6, 7, 8) and image.format != "TIFF"  # Pillow turns a TIFF itself.
+        return (image.height, image.width) if turned else image.size
 
 
 def is_photo_name(name: str) -> bool:
@@ -77,24 +83,64 @@ def is_photo_name(name: str) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
 
 
+@contextmanager
+def _file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    try:
+        with Path(path).open("rb") as file:
+            check_bytes(path, os.fstat(file.fileno()).st_size, MAX_PHOTO_BYTES)
+            yield file if file.seekable() else io.BytesIO(file.read())
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+@contextmanager
+def _opened(file: BinaryIO, name: str) -> Iterator[PIL.Image.Image]:
+    if not file.read(1):
+        raise InputError(f"{name}: the file is empty")
+    register_heif_opener()
+    with _decoding(name), PIL.Image.open(file, formats=_FORMATS) as image:
+        check_pixels(name, *image.size, MAX_PHOTO_PIXELS)
+        yield image
+
+
+@contextmanager
+def _decoding(name: str) -> Iterator[None]:
+    try:
+        with _without_pillows_limit():
+            yield
+    except InputError:
+        raise
+    except MemoryError as error:
+        raise unreadable(name, error) from error
+    except PIL.UnidentifiedImageError as error:
+        raise InputError(f"{name}: not an image (expected one of {', '.join(_FORMATS)})") from error
+    except Exception as error:  # Each codec has its own errors for a damaged file.
+        raise InputError(f"{name}: cannot decode the image ({' '.join(str(error).split())})") from error
+
+
+@SharedSetting
+@contextmanager
+def _without_pillows_limit() -> Iterator[None]:
+    """It would refuse a 200 MP phone photo. Ours is checked instead."""
+    before, PIL.Image.MAX_IMAGE_PIXELS = PIL.Image.MAX_IMAGE_PIXELS, None
+    try:
+        yield
+    finally:
+        PIL.Image.MAX_IMAGE_PIXELS = before
+
+
 def _from_pillow(image: PIL.Image.Image) -> Photo:
-    equivalent_mm = image.getexif().get_ifd(IFD.Exif).get(Base.FocalLengthIn35mmFilm)
-    focal_px = None
-    if isinstance(equivalent_mm, int) and equivalent_mm > 0:
-        focal_px = equivalent_mm * math.hypot(*image.size) / _FILM_DIAGONAL_MM
-    image = PIL.ImageOps.exif_transpose(image)
-    if image.mode.startswith("I;16"):
-        image = PIL.Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        image = PIL.Image.alpha_composite(PIL.Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return Photo(np.asarray(image.convert("RGB")), focal_px)
+    _, equivalent_mm = _exif(image)  # A TIFF's is out of reach once it is loaded,
+    image.load()
+    orientation, _ = _exif(image)  # and by then Pillow has turned it.
+    focal_px = equivalent_mm * math.hypot(*image.size) / _FILM_DIAGONAL_MM
+    return Photo(upright_rgb(image, orientation), focal_px if focal_px > 0 else None)
 
 
-def _from_array(array: np.ndarray) -> Photo:
-    if array.dtype != np.uint8:
-        raise InputError(f"the image array has dtype {array.dtype}; expected uint8 from 0 to 255")
-    if array.size == 0 or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
-        raise InputError(f"the image array has shape {array.shape}; expected (height, width, 3) in RGB order")
-    if array.shape[2:] == (3,):
-        return Photo(np.ascontiguousarray(array))
-    return _from_pillow(PIL.Image.fromarray(array))
+def _exif(image: PIL.Image.Image) -> tuple[int, int]:
+    """The orientation and the 35 mm equivalent focal length. What is absent or damaged is 0."""
+    orientation = equivalent_mm = 0
+    with suppress(Exception):  # The pixels may still be good.
+        orientation = int((exif := image.getexif()).get(Base.Orientation, 0))
+        equivalent_mm = int(exif.get_ifd(IFD.Exif).get(Base.FocalLengthIn35mmFilm, 0))
+    return orientation, equivalent_mm

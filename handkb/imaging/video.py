@@ -1,8 +1,9 @@
 """Reading video files and cameras as upright frames with their true times, and writing H.264."""
 
+import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from itertools import count
 from pathlib import Path
@@ -11,14 +12,21 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from handkb.core.errors import InputError
+from handkb.core.errors import InputError, unreadable
 from handkb.core.files import atomic
+from handkb.core.limits import MAX_FRAME_PIXELS, MAX_FRAMES, check_pixels
 from handkb.imaging.crop import Image
 
 SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"}
 _CONTAINERS = "mov,matroska,avi"
 """FFmpeg's other formats include playlists, which would make it open further files and addresses."""
 _TICK = Fraction(1, 90_000)
+_VIDEO_START = re.compile(rb"....ftyp|\x1aE\xdf\xa3|RIFF....AVI ", re.DOTALL)
+_PHOTO_START = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8|BM|II\*\0|MM\0\*|RIFF....WEBP|....ftyp(he[iv]|m[is]f|avi)", re.DOTALL
+)
+_SLACK_S = 0.5
+"""A whole video may end this much, and a frame, before its header says."""
 
 
 class Frame(NamedTuple):
@@ -26,21 +34,48 @@ class Frame(NamedTuple):
     time_s: float
 
 
-def is_video_name(name: str) -> bool:
-    return Path(name).suffix.lower() in SUFFIXES and not Path(name).name.startswith(".")
+def is_video(path: Path) -> bool:
+    """By its first bytes. Where they are neither a video's nor a photo's, by its suffix."""
+    head = b""
+    if path.is_file():
+        with suppress(OSError), path.open("rb") as file:
+            head = file.read(12)
+    return not _PHOTO_START.match(head) and bool(_VIDEO_START.match(head) or path.suffix.lower() in SUFFIXES)
 
 
 def read_video(path: str | Path) -> Iterator[Frame]:
     """Times count from the first frame. A phone's rotation and pixels that are not square are undone."""
     with _opened(Path(path)) as (container, stream):
         first_s, last_s, step_s = None, -np.inf, 1 / float(stream.guessed_rate or 30)
-        for frame in container.decode(stream):
+        for number, frame in enumerate(_decoded(path, container, stream), 1):
+            width = max(round(frame.width * (stream.sample_aspect_ratio or 1)), 1)
+            _check_size(path, number, width, frame.height)
             time_s = frame.time if frame.time is not None and frame.time > last_s else max(last_s + step_s, 0)
             first_s, last_s = time_s if first_s is None else first_s, time_s
-            pixels = frame.to_ndarray(format="rgb24", width=round(frame.width * (stream.sample_aspect_ratio or 1)))
+            pixels = frame.to_ndarray(format="rgb24", width=width)
             yield Frame(np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90))), time_s - first_s)
         if first_s is None:
             raise InputError(f"{path}: the video has no frame")
+
+
+def _decoded(path: str | Path, container: Any, stream: Any) -> Iterator[Any]:
+    """FFmpeg ends a cut file without a word. Sound counts towards its length, since it may outlast the pictures."""
+    end_s, length_s = 0.0, (container.duration or 0) / 1e6
+    for packet in container.demux():
+        if packet.pts is not None:
+            end_s = max(end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+        if packet.stream.index == stream.index:
+            if packet.is_corrupt:
+                raise InputError(f"{path}: the video is cut short or damaged at {end_s:.1f} s")
+            yield from packet.decode()
+    if end_s < length_s - _SLACK_S - 1 / float(stream.average_rate or 30):
+        raise InputError(f"{path}: the video is cut short, at {end_s:.1f} of {length_s:.1f} s")
+
+
+def _check_size(path: str | Path, frames: int, width: int, height: int) -> None:
+    check_pixels(path, width, height, MAX_FRAME_PIXELS)
+    if frames > MAX_FRAMES:
+        raise InputError(f"{path}: {frames:,} frames is over the limit of {MAX_FRAMES:,}")
 
 
 def frame_count(path: Path) -> int | None:
@@ -89,13 +124,17 @@ def video_writer(path: Path) -> Iterator[Callable[[Frame], None]]:
 def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     import av
 
+    options = {"format_whitelist": _CONTAINERS, "max_pixels": str(MAX_FRAME_PIXELS)}
     try:
-        with path.open("rb") as file, av.open(file, "r", options={"format_whitelist": _CONTAINERS}) as container:
-            if not container.streams.video:
-                raise InputError(f"{path}: holds no video")
-            yield container, container.streams.video[0]
+        with path.open("rb") as file:
+            if not file.peek(1):
+                raise InputError(f"{path}: the file is empty")
+            with av.open(file, "r", options=options, metadata_errors="replace") as container:
+                if not container.streams.video or (stream := container.streams.video[0]).codec_context is None:
+                    raise InputError(f"{path}: holds no video that FFmpeg can decode")
+                _check_size(path, stream.frames, stream.width, stream.height)
+                yield container, stream
     except av.FFmpegError as error:
         raise InputError(f"{path}: not a readable MP4, MOV, MKV, WebM or AVI video ({error.strerror})") from error
     except OSError as error:
-        cause = "the file is empty" if path.is_file() and not path.stat().st_size else error.strerror
-        raise InputError(f"{path}: {(cause or 'cannot be read').lower()}") from error
+        raise unreadable(path, error) from error

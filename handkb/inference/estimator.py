@@ -56,7 +56,7 @@ class HandEstimator:
             raise InputError(f"runtime is {runtime!r}; expected 'auto' or 'torch'")
         self._manifest = manifest = read_manifest(checkpoint, None if mano is None else Path(mano))
         self.architecture, self.calibration = manifest.architecture, manifest.calibration
-        self.training, self.hand_model = manifest.training, manifest.hand
+        self.training, self.hand_model, self.weights_sha256 = manifest.training, manifest.hand, manifest.weights_sha256
         self.refine = self.architecture.refine if refine is None else refine
         self.device = "cpu" if is_cpu(device) else str(choose_device(device))
         self._onnx = (self.device, runtime) == ("cpu", "auto")

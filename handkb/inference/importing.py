@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from handkb.core.progress import track
+from handkb.core.text import open_text
 from handkb.data.examples import MIN_KEYPOINTS
 from handkb.data.foreign_labels import Annotation, Annotations, read_foreign
 from handkb.data.labels import HandLabel, Labels, read_labels
@@ -19,9 +20,9 @@ from handkb.inference.estimator import HandEstimator
 def is_foreign(path: Path) -> bool:
     """A label file of our own starts with a header on a line of its own, whatever it is called."""
     if path.is_file() and path.suffix.lower() == ".json":
-        with path.open("rb") as file:
+        with open_text(path, errors="replace") as file:
             head = file.readline(4096)
-        return b'"format"' not in head or b'"photos"' not in head
+        return '"format"' not in head or '"photos"' not in head
     return path.is_dir()
 
 

@@ -7,8 +7,9 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from handkb.core.errors import InputError
-from handkb.core.files import write_bytes
+from handkb.core.files import append_bytes, write_bytes
 from handkb.core.progress import track
+from handkb.core.text import read_text
 from handkb.core.threads import one_blas_thread
 from handkb.data.labels import HandLabel, Labels, header_line, photo_line, read_labels
 from handkb.hand.skeleton import Side
@@ -39,12 +40,12 @@ def label_album(
         with FileLock(f"{out}.lock", timeout=0):
             done = _resume(out, album.path)
             finder = HandFinder()
-            with out.open("a", encoding="utf-8", buffering=1) as file:
-                for name in track([name for name in names if name not in done], f"Labelling {album.path.name}"):
-                    try:
-                        file.write(photo_line(name, label_photo(finder, album.read(name).pixels, side, cropped)))
-                    except InputError as error:
-                        report(error)
+            for name in track([name for name in names if name not in done], f"Labelling {album.path.name}"):
+                try:
+                    hands = label_photo(finder, album.read(name).pixels, side, cropped)
+                    append_bytes(out, photo_line(name, hands).encode())
+                except InputError as error:
+                    report(error)
     except Timeout as error:
         raise InputError(f"{out}: another process is writing it") from error
     return read_labels(out)
@@ -83,14 +84,13 @@ def _resume(out: Path, album: Path) -> set[str]:
     if not out.exists():
         write_bytes(out, header_line(out, album, LABELLER).encode())
         return set()
-    content = out.read_bytes()
+    saved, content = out.stat().st_size, read_text(out).encode()
     whole, _, last = content.rpartition(b"\n")
     if last.startswith(b'{"photo"'[: len(last)]) and not last.endswith(b"]}]}") and _SIGNATURE.encode() in whole:
-        content = whole + b"\n"
-        write_bytes(out, content)
+        write_bytes(out, content := whole + b"\n")
     labels = read_labels(out)
     if labels.album != album.resolve():
         raise InputError(f"{out}: holds the labels of {labels.album}; choose another file")
-    if not content.endswith(b"\n"):
-        write_bytes(out, content + b"\n")
+    if len(content) != saved or not content.endswith(b"\n"):  # An editor has saved it in its own way.
+        write_bytes(out, content.removesuffix(b"\n") + b"\n")
     return set(labels.photos)

@@ -45,11 +45,8 @@ class Tracker:
     ) -> None:
         if most < 1:
             raise InputError(f"most must be at least 1, not {most}")
-        self._estimator, self._length_m, self._smooth = (
-            estimator or HandEstimator(),
-            check_length(hand_length_m),
-            smooth,
-        )
+        self._length_m, self._smooth = check_length(hand_length_m), smooth
+        self._estimator = estimator or HandEstimator()
         self._follower = Follower(self._estimator, camera, check_side(side), most)
         self._states: dict[int, smoothing.State] = {}
         self._time_s = -math.inf

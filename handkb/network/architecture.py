@@ -42,11 +42,8 @@ class Architecture:
             value = getattr(self, name)
             if get_args(hint) and value not in get_args(hint):
                 raise InputError(f"{name} is {value!r}; expected one of {', '.join(get_args(hint))}")
-            if (
-                hint in (int, float)
-                and name != "landmark_channels"
-                and not (isinstance(value, hint | int) and value > 0)
-            ):
+            is_size = hint in (int, float) and name != "landmark_channels"
+            if is_size and not (isinstance(value, hint | int) and value > 0):
                 raise InputError(f"{name} must be a positive {hint.__name__}, not {value!r}")
         if self.encoder == "landmark" and (self.trunk, self.neck, self.framing) != ("frozen", "pooled", "upright"):
             raise InputError("the landmark encoder needs trunk frozen, neck pooled and framing upright")

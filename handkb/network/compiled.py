@@ -2,14 +2,14 @@
 
 import hashlib
 import os
-import zipfile
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
+from filelock import FileLock
 
 from handkb.core.files import atomic
 from handkb.network.pretrained import home
@@ -25,15 +25,29 @@ _PACKAGE = Path(__file__).parents[1]
 def cached(identity: str, build: Callable[[], Arrays]) -> Arrays:
     """What `build` gave for this identity and this code. Anything missing or damaged is built again."""
     path = home() / "compiled" / f"{hashlib.sha256(_code_digest() + identity.encode()).hexdigest()[:24]}.npz"
-    with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), path.open("rb") as file, np.load(file) as kept:
-        return dict(kept)
-    arrays = build()
-    with suppress(OSError):  # A read-only cache costs only time.
-        with atomic(path) as temporary:
-            np.savez(temporary, allow_pickle=False, **arrays)
-        for old in sorted(path.parent.glob("*.npz"), key=lambda file: -file.stat().st_mtime)[KEPT:]:
-            old.unlink()
+    if (arrays := _load(path)) is not None:
+        return arrays
+    with ExitStack() as stack:
+        with suppress(OSError):  # A cache that is full or read-only costs only time.
+            stack.enter_context(FileLock(home() / "compile.lock", is_singleton=True))
+        if (arrays := _load(path)) is None:  # Another process may just have built it.
+            arrays = build()
+            with suppress(OSError):
+                _store(path, arrays)
     return arrays
+
+
+def _load(path: Path) -> Arrays | None:
+    with suppress(Exception), path.open("rb") as file, np.load(file) as kept:  # Damage has many errors.
+        return dict(kept)
+    return None
+
+
+def _store(path: Path, arrays: Arrays) -> None:
+    with atomic(path) as temporary:
+        np.savez(temporary, allow_pickle=False, **arrays)
+    for old in sorted(path.parent.glob("*.npz"), key=lambda file: -file.stat().st_mtime)[KEPT:]:
+        old.unlink()
 
 
 def cores() -> int:

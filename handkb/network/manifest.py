@@ -1,15 +1,17 @@
 """Finding a checkpoint's folder, and reading the `manifest.json` that describes it. This needs no torch."""
 
-import json
 import math
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from handkb.core.errors import CheckpointError, InputError
 from handkb.core.files import sha256, write_json
+from handkb.core.limits import MAX_RECORD_BYTES
+from handkb.core.text import read_json
 from handkb.network.architecture import Architecture
 
 FORMAT = 1
@@ -33,17 +35,25 @@ class Calibration:
     disagreement: float = 1.0
     """Weight of the members' disagreement beside what they predict of their own error."""
     floors: Sequence[float] = (0.5, 0.5, 0.5)
-    """What no member can know, in units of `aleatoric_mm`: for the wrist and the thumb's base, knuckles, and the rest."""
+    """What no member can know, in units of `aleatoric_mm`: for the wrist and thumb base, knuckles, and the rest."""
     usual_mm: float | None = None
     """The `epistemic_mm` that few of the photos of the fit exceeded."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "floors", tuple(self.floors))
-        factors = (self.joint, self.keypoint, self.angle, self.depth, self.disagreement, *self.floors)
-        if len(self.floors) != 3 or not all(
-            math.isfinite(factor) and factor > 0 for factor in (*factors, self.usual_mm or 1)
+        if len(self.floors) != 3:
+            raise InputError(f"a calibration has three floors, not {len(self.floors)}")
+        for factor in (
+            self.joint,
+            self.keypoint,
+            self.angle,
+            self.depth,
+            self.disagreement,
+            *self.floors,
+            self.usual_mm or 1,
         ):
-            raise InputError("calibration factors must be positive, and there are three floors")
+            if not (isinstance(factor, Real) and 0 < float(factor) < math.inf):
+                raise InputError(f"calibration factors must be positive numbers, not {factor!r}")
 
 
 @dataclass(frozen=True)
@@ -105,9 +115,11 @@ def save_calibration(folder: Path, calibration: Calibration) -> None:
 def _manifest(folder: Path) -> dict[str, Any]:
     path = folder / MANIFEST
     try:
-        manifest: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
+        manifest: dict[str, Any] = read_json(path, "a checkpoint's manifest", MAX_RECORD_BYTES)
         version = manifest["format"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except InputError as error:
+        raise CheckpointError(str(error)) from error
+    except (KeyError, TypeError) as error:
         raise CheckpointError(f"{path}: not a checkpoint's manifest ({error})") from error
     if version != FORMAT:
         raise CheckpointError(f"{path}: format {version!r}, but this handkb reads format {FORMAT}")

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -51,19 +52,25 @@ def home() -> Path:
 
 
 def mediapipe_file(file: WheelFile) -> Path:
-    if not _intact(file.path, file.sha256):
-        with _download_lock():
-            if not _intact(file.path, file.sha256):
-                _download_mediapipe()
-    return file.path
+    return _fetched(file.path, file.sha256, _download_mediapipe)
 
 
 def resnet50_file() -> Path:
     path = home() / "resnet50.a1_in1k.safetensors"
-    if not _intact(path, RESNET50_SHA256):
+    return _fetched(path, RESNET50_SHA256, lambda: _download_resnet50(path))
+
+
+def _fetched(path: Path, digest: str, download: Callable[[], None]) -> Path:
+    """A damaged file is fetched again. Of several processes, one downloads and the others wait."""
+    if not _intact(path, digest):
         with _download_lock():
-            if not _intact(path, RESNET50_SHA256):
-                _download_resnet50(path)
+            try:
+                if not _intact(path, digest):
+                    download()
+            except DownloadError as error:
+                if path.exists():
+                    raise DownloadError(f"{path}: damaged, and {error}") from error
+                raise
     return path
 
 

@@ -1,8 +1,8 @@
 """The files that are written only when asked for, of one photo or one video."""
 
-import glob
 import io
 from collections.abc import Collection, Iterator, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -10,17 +10,18 @@ import numpy as np
 
 from handkb.core.errors import InputError
 from handkb.core.files import write_bytes
+from handkb.hand.skeleton import SIDES
 from handkb.inference.estimator import HandEstimator
 from handkb.inference.following import TrackedHand
 from handkb.inference.result import Hand
 from handkb.inference.tracking import TrackedFrame
 from handkb.output.meshes import obj, ply
 from handkb.output.motion import Motion
+from handkb.output.results import beside
 from handkb.output.rows import CSV_HEADER, csv_rows
 
 Export = Literal["rig", "bvh", "obj", "ply", "npz", "csv"]
 EXPORTS: tuple[Export, ...] = get_args(Export)
-_PATTERNS = {"rig": "rig.glb", "bvh": "hand_[0-9]*_*t.bvh"}
 _ARRAYS = (
     "side",
     "keypoints_px",
@@ -65,11 +66,10 @@ class Exports:
         """Without a hand there is nothing to write. An earlier result's files of these kinds are removed."""
         paths = []
         for suffix, content in self._contents() if self._last.hands else ():
-            paths.append(stem.with_name(f"{stem.name}.{suffix}"))
+            paths.append(beside(stem, suffix))
             write_bytes(paths[-1], content)
-        for kind in self._kinds:
-            for old in set(stem.parent.glob(f"{glob.escape(stem.name)}.{_PATTERNS.get(kind, kind)}")) - set(paths):
-                old.unlink()
+        for old in {path for kind in self._kinds for path in _existing(stem, kind)} - set(paths):
+            old.unlink()
         return paths
 
     def _contents(self) -> Iterator[tuple[str, bytes]]:
@@ -91,6 +91,17 @@ class Exports:
                 case "npz":
                     np.savez_compressed(content := io.BytesIO(), allow_pickle=False, **self._columns)
                     yield kind, content.getvalue()
+
+
+def _existing(stem: Path, kind: Export) -> Iterator[Path]:
+    """Each name is tried. Listing the folder would take longer with every result in it."""
+    if kind != "bvh":
+        yield from filter(Path.is_file, [beside(stem, "rig.glb" if kind == "rig" else kind)])
+        return
+    for identity in count(1):
+        if not (paths := [p for side in SIDES if (p := beside(stem, f"hand_{identity}_{side}.bvh")).is_file()]):
+            return
+        yield from paths
 
 
 def export_hands(

@@ -21,6 +21,11 @@ FORMAT = 1
 _ARRAYS = ("keypoints_px", "joints_m", "joint_radius_mm", "keypoint_radius_px", "pose", "shape", "T_camera_wrist")
 
 
+def beside(stem: Path, suffix: str) -> Path:
+    """A stem may hold dots of its own, which `with_suffix` would drop."""
+    return stem.with_name(f"{stem.name}.{suffix}")
+
+
 def hand_record(hand: Hand) -> dict[str, Any]:
     """Everything but the mesh, which `pose`, `shape`, `scale` and `T_camera_wrist` rebuild."""
     angles = {name: {k: round(v, 2) for k, v in angle._asdict().items()} for name, angle in hand.angles_deg.items()}
@@ -50,7 +55,7 @@ def write_results(
     stem: Path, image: Image, hands: Sequence[Hand], about: dict[str, str], mano: "Sequence[ManoParameters]" = ()
 ) -> dict[str, Path]:
     """Write `<stem>.overlay.jpg`, `<stem>.glb` if there is a hand, and last `<stem>.json`. Return them by suffix."""
-    paths = {suffix: stem.with_name(f"{stem.name}.{suffix}") for suffix in ("overlay.jpg", "glb", "json")}
+    paths = {suffix: beside(stem, suffix) for suffix in ("overlay.jpg", "glb", "json")}
     jpeg = io.BytesIO()
     overlay(image, hands).save(jpeg, "JPEG", quality=92)
     write_bytes(paths["overlay.jpg"], jpeg.getvalue())

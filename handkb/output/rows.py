@@ -26,7 +26,7 @@ def csv_rows(frame: TrackedFrame) -> str:
     return "".join(rows)
 
 
-def json_line(frame: TrackedFrame) -> str:
+def json_line(frame: TrackedFrame, **about: str) -> str:
     hands = [{"identity": identity} | hand_record(hand) for identity, hand in frame.hands]
-    record = {"format": FORMAT, "frame": frame.number, "time_s": round(frame.time_s, 6), "hands": hands}
+    record = {"format": FORMAT, **about, "frame": frame.number, "time_s": round(frame.time_s, 6), "hands": hands}
     return json.dumps(record, allow_nan=False) + "\n"

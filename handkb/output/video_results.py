@@ -13,6 +13,7 @@ from handkb.imaging.video import Frame, read_video, video_writer
 from handkb.inference.tracking import Tracker, track_video
 from handkb.output.exports import Exports
 from handkb.output.overlay import overlay
+from handkb.output.results import beside
 from handkb.output.rows import CSV_HEADER, csv_rows, json_line
 
 
@@ -29,16 +30,20 @@ class VideoResult(NamedTuple):
 
 
 def write_video_results(
-    stem: Path, video: Path, tracker: Tracker, exports: Exports, advance: Callable[[int], None] = lambda frames: None
+    stem: Path,
+    video: Path,
+    tracker: Tracker,
+    exports: Exports,
+    advance: Callable[[int], None] = lambda frames: None,
+    **about: str,
 ) -> VideoResult:
-    """Write `<stem>.overlay.mp4`, `<stem>.csv`, `<stem>.jsonl` and the exports."""
-    paths = [stem.with_name(f"{stem.name}.{suffix}") for suffix in ("overlay.mp4", "csv", "jsonl")]
+    """Write the exports, `<stem>.overlay.mp4`, `<stem>.csv`, and last `<stem>.jsonl`, whose first line has `about`."""
+    paths = [beside(stem, suffix) for suffix in ("overlay.mp4", "csv", "jsonl")]
     frames = 0
     sides: dict[int, Side] = {}
     with ExitStack() as stack:
-        lines, table = (
-            stack.enter_context(stack.enter_context(atomic(path)).open("w", encoding="utf-8")) for path in paths[:0:-1]
-        )
+        lines = stack.enter_context(stack.enter_context(atomic(paths[2])).open("w", encoding="utf-8"))
+        table = stack.enter_context(stack.enter_context(atomic(paths[1])).open("w", encoding="utf-8"))
         write = stack.enter_context(video_writer(paths[0]))
         table.write(CSV_HEADER)
         # The tracker reads ahead. Decoding twice costs less than holding its frames.
@@ -46,7 +51,7 @@ def write_video_results(
             hands = dict(frame.hands)
             write(Frame(np.asarray(overlay(pixels, list(hands.values()), list(hands))), time_s))
             table.write(csv_rows(frame))
-            lines.write(json_line(frame))
+            lines.write(json_line(frame) if frames else json_line(frame, **about))
             exports.add(frame)
             frames += 1
             sides |= {identity: hand.side for identity, hand in hands.items()}

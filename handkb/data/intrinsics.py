@@ -1,39 +1,53 @@
 """Intrinsics as people have them: typed on the command line, or saved by a calibration program."""
 
+import csv
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from handkb.core.errors import InputError
+from handkb.core.limits import MAX_RECORD_BYTES
+from handkb.core.text import read_text, with_decimal_points
 from handkb.hand.camera import Camera
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _NAMES = ("fx", "fy", "(?:cx|ppx)", "(?:cy|ppy)")
 _MATRIX = r"(?:camera_?matrix|\bK\b|intrinsics?(?:_matrix)?)(?:[^\[]{0,120}?\bdata\b)?"
-MAX_BYTES = 1_000_000
 
 
 def read_intrinsics(source: str | None) -> Camera | None:
     """`fx,fy,cx,cy`, or a text file with those four, by name or in order, or with the 3 x 3 matrix."""
     if source is None:
         return None
-    text = source
-    if not re.fullmatch(rf"(?:{_NUMBER}(?![\d.])[\s,;]*)+", source):
-        try:
-            with Path(source).open("rb") as file:
-                content = file.read(MAX_BYTES)
-        except OSError as error:
-            raise InputError(f"{source}: {(error.strerror or '').lower()}; expected fx,fy,cx,cy or a file") from error
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    if re.fullmatch(r"[-+\d.eE\s,;\[\]()]*", source):
+        text = source
+    elif Path(source).exists():
+        text = _columns_by_name(re.sub(r"#.*", "", read_text(Path(source), MAX_RECORD_BYTES, "replace")))
+    else:
+        raise InputError(f"{source}: no such file or directory; expected fx,fy,cx,cy or a file")
+    with suppress(InputError):
+        return _parse(with_decimal_points(text))
     try:
-        return _parse(re.sub(r"#.*", "", text))
+        return _parse(text)
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
 
 
+def _columns_by_name(text: str) -> str:
+    """A spreadsheet's header and its one row, as `name = value` lines. Other text stays as it is."""
+    lines = text.strip().splitlines()
+    if len(lines) == 2 and re.search(r"\bfx\b", lines[0], re.IGNORECASE) and not re.search("[:=]", lines[0]):
+        separator = next((sign for sign in ";\t," if sign in lines[0]), " ")
+        names, values = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        return "\n".join(f"{name} = {value}" for name, value in zip(names, values, strict=False))
+    return text
+
+
 def _parse(text: str) -> Camera:
-    named = [re.search(rf"""\b{name}["']?\s*[:=]\s*["']?({_NUMBER})""", text, re.IGNORECASE) for name in _NAMES]
+    sign = "[:=]" if re.search("[:=]", text) else "[,; \t]"  # A spreadsheet has the names in its first column.
+    named = [re.search(rf"""\b{name}["']?\s*{sign}\s*["']?({_NUMBER})""", text, re.IGNORECASE) for name in _NAMES]
     if all(named):
         return Camera(*(float(match[1]) for match in named if match))  # type: ignore[arg-type]
     start = re.search(_MATRIX, text, re.IGNORECASE)

@@ -1,0 +1,143 @@
+"""From photos and videos on disk to their result files, with one estimator and one set of options."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from handkb import __version__
+from handkb.core.errors import InputError, unreadable
+from handkb.core.files import NO_ROOM, sha256
+from handkb.core.limits import MAX_PHOTO_BYTES, check_bytes
+from handkb.core.progress import progress
+from handkb.hand.camera import Camera
+from handkb.hand.skeleton import Side
+from handkb.imaging.photo import Photo, read_photo
+from handkb.imaging.video import frame_count
+from handkb.inference.estimator import HandEstimator
+from handkb.inference.result import Hand
+from handkb.inference.tracking import Tracker
+from handkb.output.earlier import earlier_result
+from handkb.output.exports import Export, Exports, export_hands
+from handkb.output.results import beside, write_results
+from handkb.output.video_results import write_video_results
+
+Outcome = str | InputError
+"""A line that says what was found, or why this one input failed. A full disk is raised instead."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """As for `HandEstimator.predict` and `Tracker`."""
+
+    cropped: bool = False
+    box: Sequence[float] | None = None
+    side: Side | None = None
+    camera: Camera | None = None
+    hand_length_m: float | None = None
+    most: int = 2
+    exports: Sequence[Export] = ()
+    mano: Path | None = None
+    """Each hand's MANO parameters are added to a photo's record."""
+
+
+@dataclass(frozen=True)
+class Job:
+    estimator: HandEstimator
+    checkpoint: str
+    stems: Mapping[Path, Path]
+    """Where each input's results go."""
+    options: Options = Options()
+    resume: bool = False
+    """Keep a result that was made from the same content, weights and options."""
+
+    def __post_init__(self) -> None:
+        _ = self._fit_mano  # A bad MANO file is an error of the job, not of each photo.
+
+    def photos(self, paths: Sequence[Path]) -> list[Outcome]:
+        """They pass through the networks together. If one fails, each is done alone."""
+        try:
+            return [*self._photos(paths)]
+        except (InputError, OSError, MemoryError) as error:
+            failure = _failure(paths[0], error)
+        return [failure] if len(paths) == 1 else [outcome for path in paths for outcome in self.photos([path])]
+
+    def video(self, path: Path) -> Outcome:
+        try:
+            return self._video(path)
+        except (InputError, OSError, MemoryError) as error:
+            return _failure(path, error)
+
+    def _photos(self, paths: Sequence[Path]) -> list[str]:
+        options, lines, pending = self.options, {}, {}
+        for path in paths:
+            check_bytes(path, path.stat().st_size, MAX_PHOTO_BYTES)
+            digest = self._digest(path)
+            if kept := self._kept(path, digest, "json", "overlay.jpg"):
+                lines[path] = kept
+            else:
+                pending[path] = read_photo(path), digest
+        photos = [photo for photo, _ in pending.values()]
+        found = self.estimator.predict_batch(photos, cropped=options.cropped, box=options.box, **self._hints)
+        for (path, (photo, digest)), hands in zip(pending.items(), found, strict=True):
+            lines[path] = self._write(path, photo, digest, hands)
+        return [lines[path] for path in paths]
+
+    def _write(self, path: Path, photo: Photo, digest: str, hands: list[Hand]) -> str:
+        export_hands(self.stems[path], hands, self.estimator, self.options.exports)
+        fits = list(map(self._fit_mano, hands)) if self._fit_mano else ()
+        about = {"photo": str(path), **self._about, "digest": digest}
+        files = write_results(self.stems[path], photo.pixels, hands, about, fits)
+        return f"{path}: {', '.join(f'{hand.side} hand' for hand in hands) or 'no hand found'} -> {files['json']}"
+
+    def _video(self, path: Path) -> str:
+        if self.options.cropped or self.options.box:
+            raise InputError("--cropped and --box are for photos; for a video of one hand, say --most 1")
+        frames, digest = frame_count(path), self._digest(path)
+        if kept := self._kept(path, digest, "jsonl", "overlay.mp4", "csv"):
+            return kept
+        tracker = Tracker(self.estimator, most=self.options.most, **self._hints)
+        exports = Exports(self.options.exports, self.estimator, still=False)
+        about = {"source": str(path), **self._about, "digest": digest}
+        with progress(path.name, frames) as advance:
+            result = write_video_results(self.stems[path], path, tracker, exports, advance, **about)
+        return f"{path}: {result} -> {result.files[0]}"
+
+    def _kept(self, path: Path, digest: str, *suffixes: str) -> str | None:
+        """The first suffix is the record's, which is written last."""
+        files = [beside(self.stems[path], suffix) for suffix in suffixes]
+        same = earlier_result(files[0]).get("digest") == digest and all(map(Path.exists, files))
+        return f"{path}: done before -> {files[0]}" if self.resume and same and path.is_file() else None
+
+    def _digest(self, path: Path) -> str:
+        """Of all that decides a result. A pipe can be read only once, so its content is left out."""
+        decisive = __version__, self.estimator.weights_sha256, self.estimator.calibration, self.options
+        return hashlib.sha256(repr((path.is_file() and sha256(path), decisive)).encode()).hexdigest()[:16]
+
+    @property
+    def _hints(self) -> dict[str, Any]:
+        return {"side": self.options.side, "camera": self.options.camera, "hand_length_m": self.options.hand_length_m}
+
+    @property
+    def _about(self) -> dict[str, str]:
+        return {"checkpoint": self.checkpoint, "hand_model": self.estimator.hand_model}
+
+    @cached_property
+    def _fit_mano(self) -> Callable[[Hand], Any] | None:
+        if self.options.mano is None:
+            return None
+        from handkb.hand.mano import Mano
+        from handkb.inference.mano_fit import fit_mano
+
+        return partial(fit_mano, Mano(self.options.mano))
+
+
+def _failure(path: Path, error: InputError | OSError | MemoryError) -> InputError:
+    if isinstance(error, OSError):
+        if error.errno in NO_ROOM:
+            raise error
+        return unreadable(error.filename or path, error)
+    cause = "not enough memory" if isinstance(error, MemoryError) else str(error)
+    return InputError(cause if cause.startswith(f"{path}:") else f"{path}: {cause}")

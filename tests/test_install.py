@@ -1,0 +1,94 @@
+"""The wheel, the first run, and machines without a network."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+import zipfile
+
+import pytest
+from conftest import ROOT, run
+
+from handkb.network import pretrained
+
+
+def test_a_wheel_works_outside_the_checkout_with_two_first_runs_at_once(tmp_path, examples):
+    """Its environment borrows this one's other packages, which would take minutes to install."""
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+    venv.create(folder := tmp_path / "env")
+    paths = sysconfig.get_paths("venv", {"base": folder, "platbase": folder})
+    python, (wheel,) = shutil.which("python", path=paths["scripts"]), tmp_path.glob("*.whl")
+    subprocess.run([sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", wheel], check=True)
+    (folder / paths["purelib"] / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    options = {"cwd": tmp_path, "env": os.environ | {"HANDKB_HOME": str(home := tmp_path / "empty cache")}}
+    script = "from handkb.network.manifest import shipped; print(*shipped().values(), sep='\\n')"
+    shelves = subprocess.check_output([python, "-c", script], text=True, **options).splitlines()
+    assert len(shelves) == 2 and all(shelf.startswith(str(folder)) for shelf in shelves)
+    call = [shutil.which("handkb", path=paths["scripts"]), "predict", examples["spread"]]
+    assert [process.wait() for process in [subprocess.Popen(call, **options) for _ in range(2)]] == [0, 0]
+    assert json.loads((tmp_path / "out/spread.json").read_text())["hands"][0]["side"] == "right"
+    assert not [*tmp_path.rglob(".*.partial*")] and len([*home.glob("*.tflite")]) == 3
+
+
+@pytest.fixture
+def no_index(tmp_path, monkeypatch):
+    """An empty cache, and a pip that looks only in an empty folder."""
+    (links := tmp_path / "links").mkdir()
+    files = [pretrained.mediapipe_file(file) for file in pretrained.MEDIAPIPE_FILES]
+    settings = {
+        "PIP_NO_INDEX": "1",
+        "PIP_FIND_LINKS": links,
+        "PIP_CONFIG_FILE": os.devnull,
+        "HANDKB_HOME": tmp_path / "home",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(name, str(value))
+    return files
+
+
+def offer_wheel(tmp_path, contents):
+    with zipfile.ZipFile(tmp_path / "links/mediapipe-0.10.21-py3-none-any.whl", "w") as wheel:
+        about = "mediapipe-0.10.21.dist-info"
+        wheel.writestr(f"{about}/METADATA", "Metadata-Version: 2.1\nName: mediapipe\nVersion: 0.10.21")
+        wheel.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0")
+        for file, content in zip(pretrained.MEDIAPIPE_FILES, contents, strict=True):
+            wheel.writestr(file.member, content)
+
+
+def test_a_first_run_with_no_network_says_which_files_to_put_where(tmp_path, examples, no_index, capsys):
+    assert run("predict", examples["spread"], "--out", tmp_path) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert all(str(part) in line for part in (tmp_path / "home", *(file.name for file in no_index)))
+
+
+def test_a_download_with_other_content_is_refused(tmp_path, examples, no_index, capsys):
+    offer_wheel(tmp_path, ["something else"] * 3)
+    assert run("predict", examples["spread"], "--out", tmp_path) == 1
+    assert "wrong SHA-256" in capsys.readouterr().err
+    assert not list((tmp_path / "home").glob("*.tflite"))
+
+
+def test_a_copy_of_what_download_names_works_without_a_network(tmp_path, examples, request, monkeypatch, capsys):
+    assert run("download") == 0
+    *files, advice = capsys.readouterr().out.splitlines()
+    assert len(files) == 4 and str(pretrained.home()) in advice
+    (tmp_path / "home").mkdir()
+    for file in files:
+        shutil.copy(file, tmp_path / "home")
+    request.getfixturevalue("no_index")
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", pytest.fail)
+    assert run("predict", examples["spread"], "--checkpoint", "resnet50", "--out", tmp_path) == 0
+
+
+@pytest.mark.parametrize("kept", [0, 1000])
+def test_a_damaged_download_is_named_or_fetched_again(tmp_path, no_index, capsys, kept):
+    (tmp_path / "home").mkdir()
+    pretrained.PALM.path.write_bytes(no_index[0].read_bytes()[:kept])
+    assert run("download") == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith(f"handkb: {pretrained.PALM.path}: damaged, and cannot download")
+    offer_wheel(tmp_path, [file.read_bytes() for file in no_index])
+    assert pretrained.mediapipe_file(pretrained.PALM).read_bytes() == no_index[0].read_bytes()
