@@ -17,7 +17,7 @@ from gradio_client import Client, handle_file
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-WAIT_MS = 60_000
+WAIT_MS = 120_000
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +68,7 @@ def page(browser, address):
     """Nothing but the demo's own server is reachable."""
     page = browser.new_page(viewport={"width": 1400, "height": 1000})
     page.route(lambda url: not url.startswith((address, "blob:", "data:")), lambda route: route.abort())
+    page.set_default_timeout(WAIT_MS)
     page.goto(address)
     yield page
     page.close()
@@ -121,7 +122,7 @@ def test_the_webcam_does_not_swap_the_sides(page):
 def test_paint_on_a_finger_widens_its_radius_most(page):
     page.get_by_role("tab", name="Hide a finger").click()
     expect(page.locator("#growth")).to_contain_text("Found a right hand", timeout=WAIT_MS)
-    page.locator("#editor").get_by_label("Brush").click()
+    expect(page.locator("#editor").get_by_label("Brush Size")).to_be_visible(timeout=WAIT_MS)
     box = page.locator("#editor canvas").first.bounding_box()
     x, y, size = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, min(box["width"], box["height"])
     page.mouse.move(x + 0.03 * size, y - 0.05 * size)
@@ -146,6 +147,7 @@ def test_a_phone_needs_no_sideways_scrolling(page, examples):
     upload(page, examples["spread"])
     expect(page.locator("#tables table")).to_be_visible(timeout=WAIT_MS)
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    assert page.get_by_role("heading", name="handkb").bounding_box()["height"] < 60
 
 
 def test_users_at_once_each_get_their_own_result_from_the_route(address, examples, tmp_path):

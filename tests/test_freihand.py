@@ -71,7 +71,7 @@ def test_augmented_keypoints_stay_on_the_hand_and_a_flip_changes_the_side(freiha
     examples = training_examples(freihand, 0, ["gs"])
     if framing == "upright":
         monkeypatch.setattr("handkb.data.views.NEW_BACKGROUND", 0)
-        monkeypatch.setattr("handkb.data.views._appearance", lambda albumentations: albumentations.Compose([]))
+        monkeypatch.setattr("handkb.data.views._appearance", lambda albumentations, *_: albumentations.Compose([]))
     source = Views(examples, framing)
     views = [(index, source.view(index, draw)) for index in range(12) for draw in range(3)]
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from scipy.stats import multivariate_t
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from handkb import HandEstimator, InputError
@@ -36,6 +37,13 @@ def test_the_2d_loss_is_a_gaussians_negative_log_density():
     mean, sigma, target = torch.randn(21, 2), torch.rand(21) + 0.1, torch.randn(21, 2)
     expected = -torch.distributions.Normal(mean, sigma[:, None]).log_prob(target).sum() - 21 * np.log(2 * np.pi)
     torch.testing.assert_close(keypoint_nll(mean, sigma, target, torch.ones(21)), expected)
+
+
+def test_with_tails_the_loss_differs_from_students_t_by_a_constant():
+    mean, sigma, target = torch.randn(5, 21, 2), torch.rand(5, 21) + 0.1, 3 * torch.randn(5, 21, 2)
+    density = multivariate_t(np.zeros(2), np.eye(2), 4).logpdf(((target - mean) / sigma[..., None]).numpy())
+    expected = (2 * sigma.log().numpy() - density).sum(-1)
+    assert np.ptp(keypoint_nll(mean, sigma, target, torch.ones(21), 4.0).numpy() - expected) < 1e-3
 
 
 def test_a_missing_keypoint_gives_its_joint_no_gradient(open_hand):
@@ -118,6 +126,19 @@ def test_label_then_train_learns_its_photos(tmp_path, album, own_cache, estimato
     flexions = {name: trained.predict(album / f"{name}.jpg")[0].pose[9:12, 0].sum() for name in ("spread", "victory")}
     assert flexions["victory"] > flexions["spread"] + 1.5  # The ring finger is curled.
     assert trained.training["rounds"][0]["kc"] < 0.1
+
+
+def test_the_robust_preset_learns_from_depths_and_names_a_cut_cache(tmp_path, album, own_cache, capsys):
+    assert main(["label", str(album), "--out", str(tmp_path), "--side", "right"]) == 0
+    command = f"train --labels {tmp_path}/photos.jsonl --preset robust --draws 24 --architecture.channels 4"
+    command += " --architecture.landmark-channels 1 --architecture.hidden 32 --recipe.epochs 120"
+    command += " --recipe.learning-rate 0.01 --recipe.max-rounds 1 --out"
+    assert main([*command.split(), str(tmp_path / "run")]) == 0
+    (hand,) = HandEstimator(tmp_path / "run", runtime="torch").predict(album / "relaxed.jpg")
+    (label,) = read_labels(tmp_path / "photos.jsonl").photos["relaxed.jpg"]
+    assert np.corrcoef(hand.joints_m[:, 2], label.depths_px)[0, 1] > 0.5
+    next(own_cache.rglob("features.f16")).write_bytes(b"")
+    assert main([*command.split(), str(tmp_path / "again")]) == 1 and "cut short" in capsys.readouterr().err
 
 
 def test_labelling_resumes_after_half_a_line_and_goes_past_a_bad_photo(tmp_path, album, capsys):

@@ -100,3 +100,9 @@ def test_the_hand_table_has_a_row_for_each_method(tool, freihand, tmp_path, own_
 def test_the_benchmark_times_both_loaders_on_its_generated_folder(tool, capsys):
     assert tool("benchmark_training.py --samples 20 --batches 1 --no-memory") == 0
     assert capsys.readouterr().out.count("images a second") == 2
+
+
+def test_the_growth_benchmark_has_a_row_for_each_input(tool, examples, estimator, capsys):
+    assert tool(f"benchmark_growth.py {examples['spread'].parent} --photos 1 --hands 1000") == 0
+    _, _, *rows = (line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines())
+    assert len(rows) == 3 and float(rows[2][5]) > float(rows[2][4]) > 30  # More labels take more memory.

@@ -1,13 +1,16 @@
 """Error bars, verdicts and their calibration, and the occlusion benchmark that checks them."""
 
+import html
 import json
 import re
 import runpy
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from conftest import ROOT
+from PIL import Image
 from scipy.stats import chi
 
 from handkb import HandEstimator
@@ -19,6 +22,7 @@ from handkb.evaluation.occlusion.held_out import held_out_radii
 from handkb.evaluation.occlusion.trials import Cell, Doubts, Trial
 from handkb.evaluation.samples import read_samples
 from handkb.imaging.photo import read_photo
+from handkb.network.manifest import find_checkpoint
 
 
 def evidence(seed, count=400):
@@ -119,6 +123,19 @@ def test_the_benchmark_writes_figures_and_one_self_contained_page(data, freihand
     assert 0 < rows["default", "FreiHAND", "clean"]["E_V_mm"] < 30
     sources = re.findall(r"(?:src|href)='([^:']*)", (tmp_path / "report.html").read_text())
     assert len(sources) > 10 and set(sources) == {"data"}
+
+
+def test_names_stay_text_in_the_report(freihand, tmp_path):
+    name = "<img src=x onerror=alert(1)> $a_$"
+    shutil.copytree(find_checkpoint("default"), checkpoint := tmp_path / name)
+    (folder := tmp_path / "sets" / name).mkdir(parents=True)
+    sample = read_samples(freihand)[0]
+    Image.fromarray(sample.load()).save(folder / f"{name}.png")
+    np.savez(folder / "truth.npz", names=[f"{name}.png"], joints_m=[sample.joints_m], side="right")
+    benchmark = runpy.run_path(ROOT / "tools/benchmark_occlusion.py")["main"]
+    benchmark([folder], tmp_path, (str(checkpoint),), ("blur-1",), mediapipe=False, hinted=True)
+    page = (tmp_path / "report.html").read_text()
+    assert "<img src=x" not in page and f"<figcaption>{html.escape(name)}" in page
 
 
 def test_a_set_on_disk_is_the_set_made_on_the_fly(freihand, tmp_path):

@@ -29,6 +29,8 @@ KEY = """**Within**: nine times in ten the true joint is this near, once the who
 Angles are from the straight finger, each with its 90 % interval."""
 MEMBERS = "**Five hypotheses**, one for each member of the ensemble: as in the photo, and from the side."
 GALLERY_CSS = "#examples .grid-container { grid-template: auto / repeat(4, minmax(0, 1fr)); }"
+CLIP_CSS = "#clip video { max-height: 418px; }"
+"""A height on the whole component would cut off the buttons below it."""
 MIRROR_CSS = "#camera video { transform: scaleX(-1); }"
 """People expect a mirror while they pose. The picture itself stays true, or left and right would change places."""
 VIEW_GREY = (0.2, 0.22, 0.25, 1.0)
@@ -49,7 +51,8 @@ def build_page(estimators: Callable[[str], HandEstimator], checkpoint: str, fold
     actions, examples = Actions(estimators, folder), write_examples(folder)
     with gr.Blocks(title="handkb", analytics_enabled=False, delete_cache=(SWEEP_S, KEEP_S), fill_width=True) as page:
         with gr.Row(elem_id="top"):
-            gr.Markdown(INTRODUCTION)
+            with gr.Column(min_width=280):
+                gr.Markdown(INTRODUCTION)
             choices = list(dict.fromkeys([checkpoint, *shipped()]))
             choice = gr.Radio(choices, value=checkpoint, label="Checkpoint", scale=0, min_width=270)
         canvas = gr.State(read_photo(examples[0]).pixels)
@@ -154,7 +157,7 @@ def _painting_tab(actions: Actions, choice: gr.Radio, canvas: gr.State, tab: gr.
         result = gr.Image(
             show_label=False, interactive=False, height=500, scale=3, min_width=280, buttons=[], elem_id="painted"
         )
-        with gr.Column(scale=2, min_width=280):
+        with gr.Column(scale=3, min_width=280):
             growth = gr.HTML(elem_id="growth")
 
     def start(picture: Any, checkpoint: str) -> tuple[Any, ...]:
@@ -168,7 +171,7 @@ def _video_tab(actions: Actions, choice: gr.Radio) -> None:
     message = gr.HTML(f"<p>Upload or record a video of up to {MAX_FRAMES} frames.</p>", elem_id="video-message")
     with gr.Row():
         clip = gr.Video(
-            label="Video", webcam_options=_TRUE_WAY_ROUND, include_audio=True, height=460, min_width=280, elem_id="clip"
+            label="Video", webcam_options=_TRUE_WAY_ROUND, include_audio=True, min_width=280, elem_id="clip"
         )
         result = gr.Video(
             label="Overlay", interactive=False, autoplay=True, loop=True, height=460, min_width=280, elem_id="tracked"
@@ -204,7 +207,7 @@ def serve(checkpoint: str, device: str, host: str, port: int | None, browser: bo
             max_file_size=MAX_UPLOAD,
             footer_links=[],
             theme=theme,
-            css=CSS + GALLERY_CSS + MIRROR_CSS,
+            css=CSS + GALLERY_CSS + CLIP_CSS + MIRROR_CSS,
         )
         while True:
             time.sleep(SWEEP_S)

@@ -16,6 +16,7 @@ CSS = """
 .hands tr, .hands td, .hands th { border: none !important; white-space: nowrap; }
 .hands td, .hands th { padding: 3px 10px !important; text-align: left; }
 .hands tr.first { border-top: 1px solid var(--border-color-primary) !important; }
+@media (max-width: 480px) { .hands td, .hands th { padding: 3px 4px !important; } }
 .hands small { opacity: 0.7; }
 .hands i { display: inline-block; width: 12px; height: 12px; margin-right: 8px; border-radius: 6px; }
 .hands i { outline: 1px solid #8884; }

@@ -36,7 +36,7 @@ def upright_rgb(image: PIL.Image.Image, orientation: int = 1) -> Image:
         strip = image.crop((0, top, image.width, min(top + rows, image.height)))
         if strip.has_transparency_data:
             strip = PIL.Image.alpha_composite(PIL.Image.new("RGBA", strip.size, "white"), strip.convert("RGBA"))
-        pixels[top : top + rows] = strip if strip.mode == "RGB" else strip.convert("RGB")
+        pixels[top : top + rows] = np.asarray(strip.convert("RGB"))
     return pixels
 
 

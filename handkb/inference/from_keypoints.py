@@ -25,7 +25,8 @@ MIN_POINTS, MEMBERS, CLEAR_COST = 6, 5, 3.0
 SIGMA, DEPTH_SIGMA = 0.035, 0.3
 """In halves of a crop that is 1.6 times as wide as the points. Depth is not seen at all."""
 HAND_M = 0.16
-CALIBRATION = Calibration(2.0, 1.5, 2.0, "MediaPipe's keypoints", kinematic=True, depth=2.0, floors=(1.0, 0.7, 0.3))
+CALIBRATION = Calibration(3.5, 1.9, 2.25, "MediaPipe's keypoints", kinematic=True, depth=4.1, floors=(1.0, 0.7, 0.3))
+"""Each factor is midway between the 90 % points of the two sets of test photos. The floors are assumed."""
 
 
 def hand_from_keypoints(

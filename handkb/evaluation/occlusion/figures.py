@@ -75,7 +75,11 @@ def _ranks(radii: Radii) -> Figures:
         return {"rank": None, "rank_fixed": None}
     fixed = np.broadcast_to(np.quantile(radii.errors_mm, LEVEL, axis=0), radii.errors_mm.shape)
     pairs = {"rank": radii.in_blocks_mm, "rank_fixed": fixed}
-    return {name: float(spearmanr(bound.ravel(), radii.errors_mm.ravel())[0]) for name, bound in pairs.items()}
+    return {name: _rank(bound, radii.errors_mm) for name, bound in pairs.items()}
+
+
+def _rank(bounds: np.ndarray, errors: np.ndarray) -> float | None:
+    return float(spearmanr(bounds.ravel(), errors.ravel())[0]) if np.ptp(bounds) and np.ptp(errors) else None
 
 
 def _curves(radii: Radii) -> Figures:

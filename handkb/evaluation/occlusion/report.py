@@ -36,6 +36,9 @@ it comes from a calibration that did not see that photo.
 AUROC and AUPR tell occluded from clean by the ensemble's disagreement."""
 
 
+_HINTED = "The checkpoints were told that each picture is one hand, and its side."
+
+
 class Case(NamedTuple):
     caption: str
     jpeg: bytes
@@ -63,27 +66,16 @@ def worst_cases(
             both = np.hstack([picture.pixels, np.asarray(overlay(picture.pixels, [hand]))])
             height = max(round(2 * PICTURE_PX * len(both) / both.shape[1]), 1)
             small = cv2.resize(both, (2 * PICTURE_PX, height), interpolation=cv2.INTER_AREA)
-            caption = (
-                f"{sample.name}, {condition}: error {error_mm:.0f} mm, radius {hand.joint_radius_mm.mean():.0f} mm."
-            )
-            yield Case(
-                f"{caption} {hand.verdict.capitalize()}: {hand.reason}.",
-                cv2.imencode(".jpg", small[..., ::-1])[1].tobytes(),
-            )
+            figures = f"error {error_mm:.0f} mm, radius {hand.joint_radius_mm.mean():.0f} mm"
+            caption = f"{sample.name}, {condition}: {figures}. {hand.verdict.capitalize()}: {hand.reason}."
+            yield Case(caption, cv2.imencode(".jpg", small[..., ::-1])[1].tobytes())
 
 
 def page(results: Figures, galleries: Mapping[str, Sequence[Case]]) -> str:
     html = io.StringIO()
     html.write("<!doctype html><html lang='en'><meta charset='utf-8'><title>Hands under occlusion</title>")
-    html.write(
-        f"<meta name='viewport' content='width=device-width'><style>{_STYLE}</style><h1>Hands under occlusion</h1>"
-    )
-    hint = (
-        "The checkpoints were told that each picture is one hand, and its side."
-        if results["hinted"]
-        else "No hint was given."
-    )
-    html.write(f"<p>{_KEY} {hint}</p>")
+    html.write(f"<meta name='viewport' content='width=device-width'><style>{_STYLE}</style>")
+    html.write(f"<h1>Hands under occlusion</h1><p>{_KEY} {_HINTED if results['hinted'] else 'No hint was given.'}</p>")
     for photos, cases in galleries.items():
         rows, columns = ([row for row in results[part] if row["photos"] == photos] for part in ("conditions", "sets"))
         html.write(
