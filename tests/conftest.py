@@ -20,6 +20,12 @@ def run(*arguments):
     return main(list(map(str, arguments)))
 
 
+def pytest_configure(config):
+    """Workers that each took every core would mostly wait for each other."""
+    if config.getoption("numprocesses", None):
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

@@ -15,11 +15,12 @@ from conftest import run
 from photo_files import encoded, png_that_claims
 from PIL import Image
 
-from handkb import InputError
+from handkb import HandkbError, InputError
+from handkb.data.intrinsics import read_intrinsics
 from handkb.data.labels import read_labels
 from handkb.imaging import video
 from handkb.imaging.photo import read_photo
-from handkb.network.manifest import find_checkpoint
+from handkb.network.manifest import find_checkpoint, read_manifest
 
 
 def command(*arguments, limit=None):
@@ -110,6 +111,13 @@ def test_oversized_inputs_are_refused_under_a_memory_cap(album, tmp_path, estima
         assert errors_of("fit", tmp_path / name, limit=cap) == [
             f"handkb: {tmp_path / name}: 5,000 MB is over the limit of 2,000 MB"
         ]
+
+
+@pytest.mark.parametrize("read", [read_labels, lambda p: read_intrinsics(str(p)), lambda p: read_manifest(p.parent)])
+def test_small_files_have_a_smaller_limit(tmp_path, read):
+    (path := tmp_path / "manifest.json").write_text("1" * 17_000_000)
+    with pytest.raises(HandkbError, match="manifest.json.*over the limit of 16 MB"):
+        read(path)
 
 
 def test_a_200_megapixel_photo_passes_in_4_gb(examples, estimator, tmp_path):

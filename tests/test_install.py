@@ -28,7 +28,8 @@ def test_a_wheel_works_outside_the_checkout_with_two_first_runs_at_once(tmp_path
     shelves = subprocess.check_output([python, "-c", script], text=True, **options).splitlines()
     assert len(shelves) == 2 and all(shelf.startswith(str(folder)) for shelf in shelves)
     call = [shutil.which("handkb", path=paths["scripts"]), "predict", examples["spread"]]
-    assert [process.wait() for process in [subprocess.Popen(call, **options) for _ in range(2)]] == [0, 0]
+    for process in [subprocess.Popen(call, stderr=subprocess.PIPE, text=True, **options) for _ in range(2)]:
+        assert "Skipping" not in process.communicate()[1] and process.returncode == 0  # The exporter's chatter.
     assert json.loads((tmp_path / "out/spread.json").read_text())["hands"][0]["side"] == "right"
     assert not [*tmp_path.rglob(".*.partial*")] and len([*home.glob("*.tflite")]) == 3
 

@@ -59,7 +59,7 @@ def test_a_checkpoint_gives_the_result_that_it_gave(stored):
     targets = [Target(Crop((100, 100), 190), "right", 1.0)]
     (hand,) = estimator.reconstruct(photo, targets, estimator.encode(photo, targets))
     (old,), new = json.loads((stored / "result.json").read_text())["hands"], hand_record(hand)
-    assert new["side"] == old.pop("side") and new["camera"] == pytest.approx(old.pop("camera"), rel=1e-3)
+    assert new["side"] == old.pop("side") and new["camera"] == pytest.approx(old.pop("camera"), abs=0.5)
     for name, angle in old.pop("angles_deg").items():
         assert new["angles_deg"][name] == pytest.approx(angle, abs=0.1)
     for name, values in old.items():

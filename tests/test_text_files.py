@@ -78,6 +78,12 @@ def test_commas_between_whole_numbers_are_separators(text):
     assert read_intrinsics(text) == Camera(600, 610, 320, 240)
 
 
+def test_another_column_does_not_stand_in_for_a_missing_one(tmp_path):
+    (tmp_path / "k.csv").write_text("fx,fy,cx,width\n600,600,320,640")
+    with pytest.raises(InputError, match="k.csv: holds no number for cy"):
+        read_intrinsics(str(tmp_path / "k.csv"))
+
+
 def test_a_manifest_and_a_runs_settings_survive_an_editor(tmp_path, save):
     save(tmp_path / "manifest.json", (find_checkpoint("default") / "manifest.json").read_text())
     assert read_manifest(tmp_path).calibration == read_manifest("default").calibration

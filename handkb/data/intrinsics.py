@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,7 +25,8 @@ def read_intrinsics(source: str | None) -> Camera | None:
     if re.fullmatch(r"[-+\d.eE\s,;\[\]()]*", source):
         text = source
     elif Path(source).exists():
-        text = _columns_by_name(re.sub(r"#.*", "", read_text(Path(source), MAX_RECORD_BYTES, "replace")))
+        text = unicodedata.normalize("NFKC", read_text(Path(source), MAX_RECORD_BYTES, "replace"))
+        text = _columns_by_name(re.sub(r"#.*", "", text))
     else:
         raise InputError(f"{source}: no such file or directory; expected fx,fy,cx,cy or a file")
     with suppress(InputError):
@@ -50,6 +52,8 @@ def _parse(text: str) -> Camera:
     named = [re.search(rf"""\b{name}["']?\s*{sign}\s*["']?({_NUMBER})""", text, re.IGNORECASE) for name in _NAMES]
     if all(named):
         return Camera(*(float(match[1]) for match in named if match))  # type: ignore[arg-type]
+    if named.count(None) == 1:
+        raise InputError(f"holds no number for {('fx', 'fy', 'cx', 'cy')[named.index(None)]}")
     start = re.search(_MATRIX, text, re.IGNORECASE)
     numbers = [float(word) for word in re.findall(_NUMBER, text[start.end() :] if start else text)]
     if len(numbers) == 4:

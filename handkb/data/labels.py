@@ -104,6 +104,7 @@ def _hand(record: dict[str, Any]) -> HandLabel:
     points = np.array([[np.nan] * 2 if point is None else point for point in record["keypoints_px"]], float)
     if points.shape != (21, 2) or np.isinf(points).any():
         raise ValueError("keypoints_px must be 21 points, each [x, y] or null")
+    points[np.isnan(points).any(-1)] = np.nan
     depths = None if record.get("depths_px") is None else np.array(record["depths_px"], float)
     if depths is not None and (depths.shape != (21,) or not np.isfinite(depths).all()):
         raise ValueError("depths_px must be 21 numbers")

@@ -4,6 +4,7 @@ import json
 import logging
 import warnings
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 
 import onnx
@@ -45,29 +46,25 @@ def heads_as_onnx(manifest: Manifest) -> tuple[bytes, Rig]:
 
 def poser_as_onnx(manifest: Manifest) -> bytes:
     """From one hand's angles and shape to the fields of `Posture`."""
-    return bytes(
-        _trace(Poser(load_hand(manifest.mano)), "values", torch.zeros(55), Posture._fields).SerializeToString()
-    )
+    model = _trace(Poser(load_hand(manifest.mano)), "values", torch.zeros(55), Posture._fields)
+    return bytes(model.SerializeToString())
 
 
 def _trace(module: nn.Module, name: str, example: Tensor, outputs: Sequence[str] = Answer._fields) -> onnx.ModelProto:
     """An example with several axes is a batch, of any size."""
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):  # Of torch's own internals.
-            program = torch.onnx.export(
-                module.eval(),
-                (example,),
-                input_names=[name],
-                output_names=outputs,
-                dynamic_shapes=({0: "batch"},) if example.ndim > 1 else None,
-                dynamo=True,
-                verbose=False,
-            )
-    finally:
-        logger.setLevel(level)
+    with ExitStack() as stack, warnings.catch_warnings(action="ignore"):  # The exporter tells of its own internals.
+        for logger in map(logging.getLogger, ("torch.onnx", "onnxscript")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
+        program = torch.onnx.export(
+            module.eval(),
+            (example,),
+            input_names=[name],
+            output_names=outputs,
+            dynamic_shapes=({0: "batch"},) if example.ndim > 1 else None,
+            dynamo=True,
+            verbose=False,
+        )
     assert program is not None
     model = program.model_proto
     for node in model.graph.node:

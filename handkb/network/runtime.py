@@ -13,6 +13,9 @@ from handkb.network.compiled import Arrays, Session, cached
 from handkb.network.manifest import Manifest
 from handkb.network.mediapipe import LandmarkNetwork
 
+_ABSENT = np.empty(0)
+"""Stands for the fields that `consensus` can do without. Both runtimes fill them."""
+
 
 class Answer(NamedTuple):
     """What the ensemble says of one crop: a right hand, with metres in the wrist's frame."""
@@ -28,9 +31,9 @@ class Answer(NamedTuple):
     """Crop coordinates per metre."""
     member_keypoints: Float[np.ndarray, "members 21 2"]
     member_sigmas: Float[np.ndarray, "members 21"]
-    member_depth_sigmas: Float[np.ndarray, "members 21"]
+    member_depth_sigmas: Float[np.ndarray, "members 21"] = _ABSENT
     """The same as `member_sigmas`, unless the checkpoint learned them."""
-    bone_rotations: Float[np.ndarray, "16 3 3"]
+    bone_rotations: Float[np.ndarray, "16 3 3"] = _ABSENT
 
 
 class Posture(NamedTuple):
@@ -50,11 +53,11 @@ class Rig(NamedTuple):
     high_rad: Float[np.ndarray, "15 3"]
     vertex_shares: Float[np.ndarray, "vertices 21"]
     """Spreads a value of each joint over the vertices near it."""
-    axes: Float[np.ndarray, "2 15 3 3"]
+    axes: Float[np.ndarray, "2 15 3 3"] = _ABSENT
     """Of flexion, abduction and twist in the straight hand, as columns; see `Twists.at`."""
-    skinning: Float[np.ndarray, "vertices 16"]
-    label_offsets_m: Float[np.ndarray, "21 3"]
-    spheres: Spheres[np.ndarray]
+    skinning: Float[np.ndarray, "vertices 16"] = _ABSENT
+    label_offsets_m: Float[np.ndarray, "21 3"] = _ABSENT
+    spheres: Spheres[np.ndarray] = Spheres(*[_ABSENT] * len(Spheres._fields))
 
 
 class Runtime(Protocol):

@@ -1,0 +1,60 @@
+"""The manual's examples run, and what it points to exists."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+from conftest import ROOT, run
+
+from handkb.cli.main import COMMANDS
+
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("checkpoints/*/*.md"), *ROOT.glob("handkb/**/*.md")]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch, examples, clip):
+    """A working folder with the files that the examples name."""
+    shutil.copy(examples["spread"], tmp_path / "photo.jpg")
+    shutil.copy(clip, tmp_path / "clip.mp4")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_the_readmes_predictions_write_what_it_says(desk):
+    lines = [line for block in blocks("README.md", "sh") for line in block.splitlines()]
+    calls = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("handkb predict")]
+    assert [run(*call) for call in calls] == [0, 0]
+    written = {path.name for path in (desk / "out").iterdir()}
+    assert written >= {"photo.json", "photo.overlay.jpg", "photo.glb", "clip.overlay.mp4", "clip.csv", "clip.rig.glb"}
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/video.md"])
+def test_the_python_examples_find_the_right_hand(desk, capsys, page):
+    names = {}
+    for code in blocks(page, "python"):
+        exec(code, names)
+    assert "right" in capsys.readouterr().out and names["hand"].side == "right"
+
+
+def test_every_link_and_path_leads_somewhere():
+    for page in PAGES:
+        text = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+            assert (target := page.parent / (file or page.name)).exists(), (page, file)
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], page
+        for path in re.findall(r"`((?:handkb|tools|tests)/[\w/.]+)`", text):
+            assert (ROOT / path).exists(), (page, path)
+
+
+def test_every_command_page_and_cited_test_is_accounted_for():
+    assert all(f"`{name}`" in (ROOT / "docs/command-line.md").read_text("utf-8") for name in COMMANDS)
+    assert all(f"docs/{page.name}" in PAGES[0].read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    cited = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/inputs.md").read_text("utf-8")))
+    sources = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/test_*.py"))
+    assert len(cited) > 30 and not cited - set(re.findall(r"def (test_\w+)", sources))
