@@ -6,6 +6,7 @@ import pytest
 
 from handkb.imaging.album import Album
 from handkb.imaging.crop import Crop
+from handkb.imaging.exposure import brightened
 from handkb.imaging.photo import read_photo
 from handkb.inference.finder import HandFinder, tiles
 from handkb.inference.palms import PalmDetector
@@ -72,3 +73,11 @@ def test_the_fit_corrects_more_sides_than_it_spoils(estimator, data):
             votes.append((seen[0].side() == "left", estimator.predict(pixels)[0].side == "left"))
     by_classifier, by_fit = np.sum(votes, 0)
     assert by_fit > by_classifier
+
+
+def test_a_hand_in_a_dark_noisy_photo_is_found_and_a_bright_photo_is_left_alone(estimator, examples):
+    photo = read_photo(examples["spread"])
+    dark = np.random.default_rng(0).normal(0.06 * photo.pixels, 2).round().clip(0).astype(np.uint8)
+    (hand,), (bright,) = estimator.predict(dark), estimator.predict(photo)
+    assert np.abs(hand.keypoints_px - bright.keypoints_px).mean() < 4
+    assert brightened(photo) is photo

@@ -17,6 +17,7 @@ from handkb.hand.camera import Camera
 from handkb.hand.posing import PosedHand, pose_hand
 from handkb.hand.skeleton import SIDES, Side
 from handkb.imaging.crop import Crop
+from handkb.imaging.exposure import brightened
 from handkb.imaging.photo import Photo, PhotoLike, read_photo
 from handkb.inference.assembly import Assembler, Target
 from handkb.inference.consensus import consensus
@@ -110,7 +111,7 @@ class HandEstimator:
         if isinstance(images, str | os.PathLike):
             raise InputError(f"{images}: predict_batch takes a list of photos; use predict for one")
         check_length(hand_length_m)
-        photos = [read_photo(image) for image in images]
+        photos = [brightened(read_photo(image)) for image in images]
         located = [self.locate(photo, cropped, side, box) for photo in photos]
         pairs = [(photo, target) for photo, targets in zip(photos, located, strict=True) for target in targets]
         answers = iter(self.runtime.answer(self._rows(pairs)) if pairs else ())

@@ -11,6 +11,7 @@ from handkb.core.errors import InputError
 from handkb.core.threads import one_blas_thread
 from handkb.hand.camera import Camera
 from handkb.hand.skeleton import Side
+from handkb.imaging.exposure import brightened
 from handkb.imaging.photo import PhotoLike, read_photo
 from handkb.imaging.video import Frame, read_video
 from handkb.inference import smoothing
@@ -69,7 +70,7 @@ class Tracker:
     def _filter(self, image: PhotoLike, time_s: float) -> _Filtered:
         if not self._time_s < time_s < math.inf:
             raise InputError(f"time_s must grow from frame to frame, but {time_s} follows {self._time_s}")
-        self._time_s, hands = time_s, self._follower.step(read_photo(image), time_s)
+        self._time_s, hands = time_s, self._follower.step(brightened(read_photo(image)), time_s)
         self._states = {n: state for n, state in self._states.items() if time_s - state.time_s <= smoothing.MAX_GAP_S}
         for identity, hand in hands:
             self._states[identity] = smoothing.advance(self._states.get(identity), smoothing.reading_of(hand), time_s)

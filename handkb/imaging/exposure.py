@@ -1,0 +1,27 @@
+"""Brightening a dark photo for the networks, which lose a hand in it long before a person does."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from handkb.imaging.photo import Photo
+
+WHITE, BRIGHT_SHARE = 128, 0.001
+"""A photo is dark if less than this share of it reaches this level."""
+MAX_GAIN = 10.0
+BLUR_PX = 0.2
+"""For each unit of gain, which brings up the noise too."""
+_SAMPLES_A_SIDE = 100
+
+
+def brightened(photo: Photo) -> Photo:
+    """Any other photo is returned as it is. The gain starts from 1, so a video's does not jump."""
+    step = max(max(photo.pixels.shape) // _SAMPLES_A_SIDE, 1)
+    sample = photo.pixels[::step, ::step]
+    if np.count_nonzero(sample >= WHITE) >= BRIGHT_SHARE * sample.size:
+        return photo
+    gain = min(WHITE / max(float(np.quantile(sample, 1 - BRIGHT_SHARE)), 1), MAX_GAIN)
+    return replace(
+        photo, pixels=cv2.GaussianBlur(cv2.convertScaleAbs(photo.pixels, alpha=gain), (0, 0), BLUR_PX * gain)
+    )
