@@ -1,4 +1,4 @@
-"""What earlier releases wrote goes on loading. `stored/` has a folder for each format, which is never rewritten."""
+"""What earlier releases wrote goes on loading. `stored/` has a folder for each release, which is never rewritten."""
 
 import json
 import shutil
@@ -28,11 +28,12 @@ RUN = (
     "--recipe.schedule.epsilon 1e-12"
 )
 """`run` stopped in its second round. `checkpoint` is what that release went on to make of it."""
+LATER_FLAGS = {"format-1-7599bf9": " --preset robust --architecture.landmark-channels 1"}
 
 
 @pytest.fixture(params=sorted(path.name for path in STORED.glob("format-*")))
 def stored(request, tmp_path):
-    return shutil.copytree(STORED / request.param, tmp_path / "stored")
+    return shutil.copytree(STORED / request.param, tmp_path / request.param)
 
 
 def test_every_format_has_its_fixtures():
@@ -62,12 +63,24 @@ def test_a_checkpoint_gives_the_result_that_it_gave(stored):
     assert new["side"] == old.pop("side") and new["camera"] == pytest.approx(old.pop("camera"), abs=0.5)
     for name, angle in old.pop("angles_deg").items():
         assert new["angles_deg"][name] == pytest.approx(angle, abs=0.1)
+    assert_same(new, old)
+
+
+def assert_same(new, old):
+    """In every field that `old` has."""
     for name, values in old.items():
-        np.testing.assert_allclose(new[name], values, rtol=2e-3, atol=1e-3, err_msg=name)
+        if isinstance(values, dict):
+            assert_same(new[name], values)
+        elif isinstance(values, str):
+            assert new[name] == values
+        else:  # Parts of the error bars are written to two places.
+            places = 1e-2 if name in ("joint_mm", "depth_mm", "angle_deg") else 1e-3
+            np.testing.assert_allclose(new[name], values, rtol=2e-3, atol=places, err_msg=name)
 
 
 def test_a_run_resumes_to_the_weights_that_it_would_have_reached(stored, own_cache):
-    assert run("train", "--labels", stored / "photos.jsonl", "--out", stored / "run", *RUN.split()) == 0
+    flags = RUN + LATER_FLAGS.get(stored.name, "")
+    assert run("train", "--labels", stored / "photos.jsonl", "--out", stored / "run", *flags.split()) == 0
     ours, theirs = (load_file(stored / name / "weights.safetensors") for name in ("run/checkpoint", "checkpoint"))
     torch.testing.assert_close(ours, theirs, atol=2e-3, rtol=0)
     assert len(HandEstimator(stored / "run", runtime="torch").training["rounds"]) == 2
