@@ -1,4 +1,4 @@
-"""FreiHAND in its official layout. Training gets projected 2D keypoints from it, and nothing else.
+"""FreiHAND in its official layout. The paper's experiment gets 2D keypoints from it, and `handkb train` 3D joints too.
 
 Training image number `sample + samples * version` shows one sample in one of four versions.
 """
@@ -15,11 +15,19 @@ from jaxtyping import Float, Int
 from handkb.core.errors import InputError
 from handkb.data.examples import Examples
 from handkb.data.json_list import read_entries
+from handkb.data.labels import HandLabel, Labels
+from handkb.data.sources import Source
+from handkb.hand.camera import Camera
+from handkb.hand.conventions import Convention
 from handkb.imaging.album import Album
 
 Version = Literal["gs", "hom", "sample", "auto"]
 VERSIONS: tuple[Version, ...] = ("gs", "hom", "sample", "auto")
 Part = Literal["training", "evaluation"]
+VALIDATION_SHARE = 0.05
+"""What training holds out, unless it is told otherwise."""
+SYNTHETIC_MARKER = "SYNTHETIC.txt"
+"""Marks a folder that was rendered from the open hand, whose joints are not MANO's."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,7 @@ class Split:
     """Length of the middle finger's first bone."""
     joints_m: Float[np.ndarray, "n 21 3"] | None
     vertices_m: Float[np.ndarray, "n vertices 3"] | None
+    convention: Convention | None = None
 
 
 def image_name(number: int) -> str:
@@ -48,13 +57,9 @@ def split_samples(samples: int, validation_share: float) -> tuple[Int[np.ndarray
 
 
 def training_examples(root: Path, validation_share: float, versions: Sequence[Version] = VERSIONS) -> Examples:
-    """Checks first that every file that training needs is there."""
-    _require_files(root, "training/rgb", "training_K.json", "training_xyz.json")
-    intrinsics = _table(root / "training_K.json", (3, 3))
-    samples = len(intrinsics)
-    projected = _table(root / "training_xyz.json", (21, 3), samples) @ intrinsics.swapaxes(1, 2)
-    if (projected[..., 2] <= 0).any():
-        raise InputError(f"{root / 'training_xyz.json'}: holds joints behind the camera")
+    """With 2D keypoints alone. Checks first that every file that training needs is there."""
+    intrinsics, joints_m = _training_tables(root)
+    samples, projected = len(intrinsics), joints_m @ intrinsics.swapaxes(1, 2)
     keypoints_px = (projected[..., :2] / projected[..., 2:]).astype(np.float32)
     if not versions:
         raise InputError(f"no image version was given; expected some of {', '.join(VERSIONS)}")
@@ -66,20 +71,36 @@ def training_examples(root: Path, validation_share: float, versions: Sequence[Ve
     return Examples([album], np.zeros_like(sample), names, keypoints_px[sample], np.zeros(len(names), bool), sample)
 
 
+def training_labels(root: Path) -> Labels:
+    """The 3D labels of the samples that are not held out, in each version whose images are there."""
+    intrinsics, joints_m = _training_tables(root)
+    samples, folder, photos = len(intrinsics), root / "training/rgb", {}
+    offsets, (kept, _) = _version_offsets(folder, samples), split_samples(samples, VALIDATION_SHARE)
+    _require_images(folder, np.add.outer(offsets, kept).ravel())
+    for sample in kept:
+        label = HandLabel.of_joints("right", joints_m[sample], Camera.from_matrix(intrinsics[sample]))
+        photos |= {image_name(offset + sample): [label] for offset in offsets}
+    return Labels(folder, f"imported from {root.resolve().name}", photos, Source(convention_of(root)))
+
+
+def convention_of(root: Path) -> Convention:
+    return "open" if (root / SYNTHETIC_MARKER).exists() else "mano"
+
+
 def validation_split(root: Path, validation_share: float) -> Split:
     """The held-out samples, each in one version, taken in turn from those that are there."""
     _require_files(root, "training/rgb", *(f"training_{name}.json" for name in ("K", "xyz")))
     intrinsics = _table(root / "training_K.json", (3, 3))
     samples, folder = len(intrinsics), root / "training/rgb"
     _, held = split_samples(samples, validation_share)
-    offsets = [n * samples for n in range(len(VERSIONS)) if (folder / image_name(n * samples)).exists()] or [0]
-    numbers = held + np.resize(offsets, len(held))
+    numbers = held + np.resize(_version_offsets(folder, samples), len(held))
     _require_images(folder, numbers)
     joints_m = _table(root / "training_xyz.json", (21, 3), samples)[held]
     vertices = root / "training_verts.json"
     vertices_m = _table(vertices, (None, 3), samples, set(held.tolist())) if vertices.exists() else None
     scales_m = np.linalg.norm(joints_m[:, 10] - joints_m[:, 9], axis=-1)
-    return Split([folder / image_name(n) for n in numbers], intrinsics[held], scales_m, joints_m, vertices_m)
+    photos = [folder / image_name(n) for n in numbers]
+    return Split(photos, intrinsics[held], scales_m, joints_m, vertices_m, convention_of(root))
 
 
 def evaluation_split(root: Path, labels: Path | None = None) -> Split:
@@ -97,7 +118,22 @@ def evaluation_split(root: Path, labels: Path | None = None) -> Split:
         _table(root / "evaluation_scale.json", (), samples),
         _table(joints, (21, 3), samples) if joints.exists() else None,
         _table(vertices, (None, 3), samples) if vertices.exists() else None,
+        convention_of(root),
     )
+
+
+def _training_tables(root: Path) -> tuple[Float[np.ndarray, "n 3 3"], Float[np.ndarray, "n 21 3"]]:
+    _require_files(root, "training/rgb", "training_K.json", "training_xyz.json")
+    intrinsics = _table(root / "training_K.json", (3, 3))
+    joints_m = _table(root / "training_xyz.json", (21, 3), len(intrinsics))
+    if (joints_m[..., 2] <= 0).any():
+        raise InputError(f"{root / 'training_xyz.json'}: holds joints behind the camera")
+    return intrinsics, joints_m
+
+
+def _version_offsets(folder: Path, samples: int) -> list[int]:
+    """The number of the first image of each version that is there."""
+    return [n * samples for n in range(len(VERSIONS)) if (folder / image_name(n * samples)).exists()] or [0]
 
 
 def _table(

@@ -1,14 +1,14 @@
-"""Label files: 2D keypoints for the photos of one album, as JSON Lines.
+"""Label files: 2D keypoints or 3D joints for the photos of one album, as JSON Lines.
 
 The first line is a header: `{"format": 1, "photos": <album, relative to this file>, "labeller": <who made them>}`.
 Each further line is a photo: `{"photo": <name>, "hands": [{"side", "keypoints_px"}]}`, with null for a missing point.
-A hand may have `depths_px` too.
+A hand may have `depths_px`, or `joints_m` and `intrinsics`. The header may have a `convention` and a `trust`.
 """
 
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,9 +20,15 @@ from handkb.core.errors import InputError
 from handkb.core.files import write_bytes
 from handkb.core.limits import MAX_RECORD_BYTES
 from handkb.core.text import open_text
+from handkb.data.sources import Source, Trust
+from handkb.hand.camera import Camera
 from handkb.hand.skeleton import SIDES, Side
 
 FORMAT = 1
+HAND_SPANS_M = (0.02, 0.5)
+"""3D joints whose widest extent is outside this range are in another unit than metres."""
+MIN_LIKENESS = 0.85
+"""The least correlation of a hand's keypoints with its 3D joints as the camera sees them."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,13 @@ class HandLabel:
     """NaN where a point is missing."""
     depths_px: Float[np.ndarray, "21"] | None = None
     """A guess at how far each point lies behind the others, at the scale of the hand in the photo."""
+    joints_m: Float[np.ndarray, "21 3"] | None = None
+    """True joints, along the camera's axes. With a `camera` they are in its frame; without, from any origin."""
+    camera: Camera | None = None
+
+    @classmethod
+    def of_joints(cls, side: Side, joints_m: Float[np.ndarray, "21 3"], camera: Camera) -> "HandLabel":
+        return cls(side, camera.project(joints_m), None, joints_m, camera)
 
 
 @dataclass(frozen=True)
@@ -39,28 +52,36 @@ class Labels:
     album: Path
     labeller: str
     photos: dict[str, list[HandLabel]]
+    source: Source = Source()
 
 
-def header_line(path: Path, album: Path, labeller: str) -> str:
+def header_line(path: Path, album: Path, labeller: str, source: Source = Source()) -> str:
     try:
         location = Path(os.path.relpath(album.resolve(), path.resolve().parent))
     except ValueError:  # On another Windows drive.
         location = album.resolve()
-    return json.dumps({"format": FORMAT, "photos": location.as_posix(), "labeller": labeller}) + "\n"
+    header = {"format": FORMAT, "photos": location.as_posix(), "labeller": labeller}
+    return json.dumps(header | ({} if source == Source() else asdict(source))) + "\n"
 
 
 def photo_line(name: str, hands: Sequence[HandLabel]) -> str:
     def record(hand: HandLabel) -> dict[str, Any]:
         points = [None if np.isnan(point).any() else point.round(2).tolist() for point in hand.keypoints_px]
-        depths = {} if hand.depths_px is None else {"depths_px": hand.depths_px.round(2).tolist()}
-        return {"side": hand.side, "keypoints_px": points, **depths}
+        fields: dict[str, Any] = {"side": hand.side, "keypoints_px": points}
+        if hand.depths_px is not None:
+            fields["depths_px"] = hand.depths_px.round(2).tolist()
+        if hand.joints_m is not None:
+            fields["joints_m"] = hand.joints_m.round(5).tolist()
+        if (camera := hand.camera) is not None:
+            fields["intrinsics"] = np.round([camera.fx, camera.fy, camera.cx, camera.cy], 3).tolist()
+        return fields
 
     return json.dumps({"photo": name, "hands": list(map(record, hands))}) + "\n"
 
 
 def write_labels(path: Path, labels: Labels) -> None:
     lines = (photo_line(name, hands) for name, hands in labels.photos.items())
-    write_bytes(path, (header_line(path, labels.album, labels.labeller) + "".join(lines)).encode())
+    write_bytes(path, (header_line(path, labels.album, labels.labeller, labels.source) + "".join(lines)).encode())
 
 
 def read_labels(path: Path) -> Labels:
@@ -89,7 +110,8 @@ def read_labels(path: Path) -> Labels:
 def _header(record: dict[str, Any], folder: Path) -> Labels:
     if record["format"] not in (FORMAT, str(FORMAT)):
         raise ValueError(f"format {record['format']!r}, but this handkb reads format {FORMAT}")
-    return Labels((folder / _portable(record["photos"], folder)).resolve(), record.get("labeller", ""), {})
+    source = Source(record.get("convention"), Trust(**record.get("trust", {})))
+    return Labels((folder / _portable(record["photos"], folder)).resolve(), record.get("labeller", ""), {}, source)
 
 
 def _portable(name: str, folder: Path) -> str:
@@ -101,6 +123,9 @@ def _hand(record: dict[str, Any]) -> HandLabel:
     side = next((side for side in SIDES if side == str(record["side"]).strip().lower()), None)
     if side is None:
         raise ValueError(f"side is {record['side']!r}, not 'left' or 'right'")
+    joints_m, camera = _joints(record)
+    if joints_m is not None and camera is not None and record.get("keypoints_px") is None:
+        return HandLabel.of_joints(side, joints_m, camera)
     points = np.array([[np.nan] * 2 if point is None else point for point in record["keypoints_px"]], float)
     if points.shape != (21, 2) or np.isinf(points).any():
         raise ValueError("keypoints_px must be 21 points, each [x, y] or null")
@@ -108,4 +133,31 @@ def _hand(record: dict[str, Any]) -> HandLabel:
     depths = None if record.get("depths_px") is None else np.array(record["depths_px"], float)
     if depths is not None and (depths.shape != (21,) or not np.isfinite(depths).all()):
         raise ValueError("depths_px must be 21 numbers")
-    return HandLabel(side, points, depths)
+    if joints_m is not None:
+        _require_match(points, camera.project(joints_m) if camera else joints_m[:, :2])
+    return HandLabel(side, points, depths, joints_m, camera)
+
+
+def _require_match(keypoints_px: np.ndarray, seen: np.ndarray) -> None:
+    """Joints along other axes than the camera's, or in another order, do not look like their keypoints."""
+    if (known := np.isfinite(keypoints_px).all(-1)).sum() > 2:
+        one, other = (points[known] - points[known].mean(0) for points in (keypoints_px, seen))
+        if (one * other).sum() <= MIN_LIKENESS * np.linalg.norm(one) * np.linalg.norm(other):
+            raise ValueError("joints_m do not match keypoints_px; they must have x right, y down and z forward")
+
+
+def _joints(record: dict[str, Any]) -> tuple[np.ndarray | None, Camera | None]:
+    if record.get("joints_m") is None:
+        return None, None
+    joints_m = np.array(record["joints_m"], float)
+    if joints_m.shape != (21, 3) or not np.isfinite(joints_m).all():
+        raise ValueError("joints_m must be 21 points, each [x, y, z]")
+    if not HAND_SPANS_M[0] <= (span := np.ptp(joints_m, axis=0).max()) <= HAND_SPANS_M[1]:
+        raise ValueError(f"joints_m spans {span:.3g}, which is no hand in metres")
+    if record.get("intrinsics") is None:
+        return joints_m, None
+    if (intrinsics := np.array(record["intrinsics"], float)).shape != (4,):
+        raise ValueError("intrinsics must be four numbers: fx, fy, cx, cy")
+    if (joints_m[:, 2] <= 0).any():
+        raise ValueError("with intrinsics, joints_m must lie in front of the camera, at z > 0")
+    return joints_m, Camera(*intrinsics.tolist())

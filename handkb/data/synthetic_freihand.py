@@ -10,12 +10,12 @@ import PIL.Image
 from handkb.core.errors import InputError
 from handkb.core.files import atomic, write_bytes
 from handkb.core.progress import track
+from handkb.data.freihand import SYNTHETIC_MARKER as MARKER
 from handkb.data.freihand import VERSIONS, Part, image_name
 from handkb.data.synthetic import photograph, random_scene
 from handkb.hand.open_hand import OpenHand
 
 GREEN_SCREEN = (70, 130, 50)
-MARKER = "SYNTHETIC.txt"
 
 
 def write_synthetic(root: Path, training: int, evaluation: int, seed: int = 0) -> None:

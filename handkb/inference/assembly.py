@@ -73,6 +73,7 @@ class Assembler:
             hidden=hidden,
             verdict=verdict,
             reason=reason,
+            hand_model=self.runtime.hand_model,
         )
 
     def _hidden(self, target: Target, reading: Consensus) -> np.ndarray:

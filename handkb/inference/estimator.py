@@ -186,8 +186,10 @@ class HandEstimator:
     def frame(self, sighting: Sighting, side: Side) -> Target:
         """The crop that this checkpoint expects. The sighting has been read as that side."""
         if (self.architecture.encoder, self.architecture.zoom) == ("landmark", 1):
-            shared = isinstance(self.runtime, OnnxRuntime)  # Its encoder is the network that found the hand.
-            return Target(sighting.view, side, sighting.presence, sighting.features if shared else None, sighting)
+            encoded = None
+            if isinstance(self.runtime, OnnxRuntime) and sighting.reading:  # The finder has run its encoder.
+                encoded = sighting.reading.encoding(self.architecture.tuned_stages)
+            return Target(sighting.view, side, sighting.presence, encoded, sighting)
         if self.architecture.framing == "upright":
             crop = sighting.crop(side).moved(zoom=self.architecture.zoom)
             return Target(crop, side, sighting.presence, None, sighting)

@@ -8,6 +8,7 @@ from handkb.core.progress import track
 from handkb.core.text import open_text
 from handkb.data.examples import MIN_KEYPOINTS
 from handkb.data.foreign_labels import Annotation, Annotations, read_foreign
+from handkb.data.freihand import training_labels
 from handkb.data.labels import HandLabel, Labels, read_labels
 from handkb.data.views import filled
 from handkb.hand.skeleton import Side
@@ -38,6 +39,8 @@ def read_annotations(path: Path) -> Annotations:
 
 def import_labels(path: Path, side: Side | None = None) -> Labels:
     """`side` is that of every hand whose label gives none. Hands with too few points to place are left out."""
+    if (path / "training_xyz.json").exists():
+        return training_labels(path)
     if not is_foreign(path):
         return read_labels(path)
     folder, annotations = read_foreign(path)

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from handkb.hand.camera import Camera
+from handkb.hand.conventions import Convention, check_convention, joint_map
 from handkb.hand.skeleton import Side
 
 Verdict = Literal["reliable", "uncertain", "unlike the training data"]
@@ -80,6 +81,21 @@ class Hand:
     """The mesh is the hand model's times this. It is 1 unless a measured length was given."""
     bone_rotations: Float[np.ndarray, "16 3 3"] = field(default_factory=lambda: np.tile(np.eye(3), (16, 1, 1)))
     """Of the right-hand model's bones, from the straight hand."""
+    hand_model: str = "open"
+    """The model whose joints `joints_m` holds: "open", or "mano" for a checkpoint that was trained with it."""
+
+    def joints_as(self, convention: Convention | None) -> Float[np.ndarray, "21 3"]:
+        """The same hand in the camera's frame, with its joints where "mano", "mediapipe" or "open" puts them.
+
+        FreiHAND follows MANO. None gives `joints_m`.
+        """
+        if convention is None:
+            return self.joints_m
+        return joint_map(self.hand_model, check_convention(convention)) @ self.joints_m
+
+    def keypoints_as(self, convention: Convention | None) -> Float[np.ndarray, "21 2"]:
+        """`joints_as` in pixels of the photo."""
+        return self.camera.project(self.joints_as(convention))
 
     @property
     def length_m(self) -> float:

@@ -1,13 +1,13 @@
 """The choices that define a hand network. A checkpoint stores them beside its weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args, get_type_hints
 
 from handkb.core.errors import InputError
 
 EncoderName = Literal["landmark", "resnet50"]
 Framing = Literal["upright", "whole"]
-MAX_LANDMARK_CHANNELS = 63
+MAX_LANDMARK_CHANNELS, MAX_TUNED_STAGES = 63, 2
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Architecture:
     trunk: Literal["frozen", "shared", "separate"] = "frozen"
     """frozen: features are computed once and cached. ResNet-50 can be trained: one for all members, or one each."""
     neck: Literal["pooled", "spatial"] = "pooled"
-    """What turns a frozen ResNet-50's feature map into a vector."""
+    """spatial: also find the keypoints in the feature map of a frozen ResNet-50 or a tuned stage, and read it there."""
     framing: Framing = "upright"
     """upright: a straightened crop, mirrored into a right hand. whole: the photo as it is, as in the paper."""
     zoom: float = 1.0
@@ -36,19 +36,30 @@ class Architecture:
     """How many of `channels` are given to the directions in which the landmark network reads its own keypoints."""
     refine: bool = False
     """Move each answer towards the keypoints that found the hand, and its digits out of each other."""
+    tuned_stages: int = 0
+    """How many of the landmark network's last stages are trained: 1 is that of 7 x 7 cells, and 2 adds 14 x 14."""
 
     def __post_init__(self) -> None:
         for name, hint in get_type_hints(type(self)).items():
             value = getattr(self, name)
             if get_args(hint) and value not in get_args(hint):
                 raise InputError(f"{name} is {value!r}; expected one of {', '.join(get_args(hint))}")
-            is_size = hint in (int, float) and name != "landmark_channels"
+            is_size = hint in (int, float) and name not in ("landmark_channels", "tuned_stages")
             if is_size and not (isinstance(value, hint | int) and value > 0):
                 raise InputError(f"{name} must be a positive {hint.__name__}, not {value!r}")
-        if self.encoder == "landmark" and (self.trunk, self.neck, self.framing) != ("frozen", "pooled", "upright"):
-            raise InputError("the landmark encoder needs trunk frozen, neck pooled and framing upright")
+        if self.tuned_stages not in range(1 + MAX_TUNED_STAGES * (self.encoder == "landmark")):
+            raise InputError(f"tuned_stages must be 0, or up to 2 for the landmark encoder, not {self.tuned_stages!r}")
+        spatial = self.neck == "spatial" and not self.tuned_stages
+        if self.encoder == "landmark" and (spatial or (self.trunk, self.framing) != ("frozen", "upright")):
+            raise InputError(
+                "the landmark encoder needs trunk frozen, neck pooled or tuned_stages, and framing upright"
+            )
         most = min(self.channels, MAX_LANDMARK_CHANNELS) if self.encoder == "landmark" else 0
         if self.landmark_channels not in range(most + 1):
             raise InputError(f"landmark_channels must be from 0 to {most}, not {self.landmark_channels!r}")
         if self.neck == "spatial" and self.trunk != "frozen":
             raise InputError("the spatial neck needs trunk frozen")
+
+    def frozen(self) -> "Architecture":
+        """Without the tuned stages and the neck that reads them."""
+        return replace(self, tuned_stages=0, neck="pooled") if self.tuned_stages else self

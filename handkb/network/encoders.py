@@ -36,14 +36,15 @@ def frozen_module(name: EncoderName, weights: Path | None = None) -> nn.Module:
 
 
 class LandmarkEncoder(nn.Module):
-    """The pooled last layer of MediaPipe's landmark network."""
+    """MediaPipe's landmark network: its pooled last layer, or the map that enters the first of `tuned_stages`."""
 
-    def __init__(self) -> None:
+    def __init__(self, tuned_stages: int = 0) -> None:
         super().__init__()
+        self.tuned_stages = tuned_stages
         self.graph = TorchGraph(onnx_model(pretrained.LANDMARK)).requires_grad_(False)
 
-    def forward(self, crops: Crops) -> Float[Tensor, "batch 1152"]:
-        return self.graph(crops.permute(0, 3, 1, 2) / 255)[-1]
+    def forward(self, crops: Crops) -> Float[Tensor, "batch channels *cells"]:
+        return self.graph(crops.permute(0, 3, 1, 2) / 255)[-1 - self.tuned_stages]
 
     def readout(self) -> Float[Tensor, "1152 126"]:
         """The network's own linear maps from its features to its image and world landmarks."""

@@ -15,7 +15,7 @@ from handkb.hand.catalogue import load_hand
 from handkb.imaging.crop import CROP_SIZE
 from handkb.network.checkpoint import load_network
 from handkb.network.manifest import Manifest
-from handkb.network.mediapipe import LANDMARK_FEATURES
+from handkb.network.mediapipe import LANDMARK_FEATURES, LANDMARK_MAPS
 from handkb.network.runtime import Answer, Posture, Rig
 from handkb.network.torch_runtime import Poser, Readout, encoder_of, rig_of
 
@@ -37,10 +37,11 @@ def checkpoint_as_onnx(manifest: Manifest) -> bytes:
 
 
 def heads_as_onnx(manifest: Manifest) -> tuple[bytes, Rig]:
-    """From the landmark network's features to the fields of `Answer`."""
-    network = load_network(manifest)
+    """From the landmark network's features, or its map for tuned stages, to the fields of `Answer`."""
+    network, stages = load_network(manifest), manifest.architecture.tuned_stages
     assert network.projection is not None
-    model = _trace(nn.Sequential(network.projection, Readout(network)), "features", torch.zeros(2, LANDMARK_FEATURES))
+    heads = Readout(network) if stages else nn.Sequential(network.projection, Readout(network))
+    model = _trace(heads, network.input, torch.zeros(2, *(LANDMARK_MAPS[-stages] if stages else [LANDMARK_FEATURES])))
     return model.SerializeToString(), rig_of(network.hand, network.label_offsets)
 
 

@@ -11,9 +11,11 @@ from handkb.core.task import Tensors
 from handkb.hand.model import HandModel, Skeleton
 from handkb.network.architecture import Architecture
 from handkb.network.encoders import FROZEN_CHANNELS, RESNET_FEATURES, ResNet
-from handkb.network.neck import NECK_FEATURES, Heatmaps, SpatialNeck
+from handkb.network.mediapipe import LANDMARK_FEATURES, LANDMARK_MAPS
+from handkb.network.neck import NECK_FEATURES, Heatmaps, PosePooling, SpatialNeck
 from handkb.network.projection import Projection
 from handkb.network.regressor import Estimate, Regressor
+from handkb.network.tuned_stages import TunedStages
 
 OFFSET_UNIT_M = 0.01
 _POOLED_CELLS = 2
@@ -32,7 +34,7 @@ class HandPrediction(NamedTuple):
 
 
 class HandNetwork(nn.Module):
-    """Takes `crops` if its trunk is trained, and projected `features` if it is frozen."""
+    """Takes `crops` if its trunk is trained, `maps` if it has tuned stages, and else projected `features`."""
 
     def __init__(self, architecture: Architecture, hand: HandModel) -> None:
         super().__init__()
@@ -42,7 +44,11 @@ class HandNetwork(nn.Module):
         trunks = {"frozen": 0, "shared": 1, "separate": members}[architecture.trunk]
         self.trunks = nn.ModuleList(ResNet(recompute=trunks > 1) for _ in range(trunks))
         self.projection = Projection(FROZEN_CHANNELS[architecture.encoder], channels) if frozen else None
-        self.neck = SpatialNeck(channels) if architecture.neck == "spatial" else None
+        spatial, tuned = architecture.neck == "spatial", architecture.tuned_stages
+        self.neck = SpatialNeck(channels) if spatial and not tuned else None
+        self.stages = TunedStages(tuned) if tuned else None
+        self.pooling = PosePooling(LANDMARK_MAPS[-1][0], LANDMARK_FEATURES, channels) if spatial and tuned else None
+        self.input = "crops" if trunks else "maps" if tuned else "features"
         if not frozen:
             features = RESNET_FEATURES
         elif self.neck is not None:
@@ -77,6 +83,11 @@ class HandNetwork(nn.Module):
     def _encode(self, inputs: Tensors) -> tuple[Float[Tensor, "#members batch features"], Heatmaps | None]:
         if self.trunks:
             return torch.stack([trunk(inputs["crops"]) for trunk in self.trunks]), None
+        if self.stages is not None and self.projection is not None:
+            fine, coarse = self.stages(inputs["maps"].float())
+            features = self.projection(coarse.mean((2, 3)))
+            local, heatmaps = (0, None) if self.pooling is None else self.pooling(fine, coarse)
+            return (features + local)[None], heatmaps
         features = inputs["features"].float()
         if self.neck is not None:
             vector, heatmaps = self.neck(features)

@@ -13,6 +13,8 @@ from handkb.network.pretrained import WheelFile
 
 PALM_SIZE = 192
 LANDMARK_FEATURES = 1152
+LANDMARK_MAPS = ((40, 28, 28), (112, 14, 14))
+"""The shapes of `Landmarks.maps`. With n tuned stages, a checkpoint reads the nth from the end."""
 _OUTPUTS = {
     pretrained.PALM: (279, 276),
     pretrained.LANDMARK: (165, 164, 162, 166, 120, 142, 160),
@@ -68,6 +70,10 @@ class Landmarks:
     """Of its world landmarks, from their mean, in the units of `keypoints`."""
     maps: Sequence[Float[np.ndarray, "channels cells cells"]] = ()
     """Of the full network: its last layers of 28 and of 14 cells a side."""
+
+    def encoding(self, tuned_stages: int) -> np.ndarray:
+        """What a checkpoint reads: the pooled features, or the map that enters its first tuned stage."""
+        return self.maps[-tuned_stages] if tuned_stages else self.features
 
 
 class LandmarkNetwork:

@@ -1,4 +1,4 @@
-"""The spatial neck: a small hourglass that finds the keypoints in a frozen feature map, and reads it there."""
+"""Spatial necks: small networks that find the keypoints in a feature map, and read the map there."""
 
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Se
 
 
 class SpatialNeck(nn.Module):
-    """All members share it."""
+    """An hourglass on a frozen ResNet-50's map. All members share it."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -68,11 +68,35 @@ class SpatialNeck(nn.Module):
         context = self.context(coarse)
         coarse = self.up(coarse + self.spread(context)[..., None, None])
         fine = fine + nn.functional.interpolate(coarse, scale_factor=2.0)
-        logits, local = (self.leave(fine) + self.merge(fine)).flatten(2).float().split([21, _LOCAL], 1)
-        with torch.autocast(features.device.type, enabled=False):
-            log_probability = logits.log_softmax(-1)
-            probability = log_probability.exp()
-            keypoints = probability @ torch.cartesian_prod(*[_centres(logits)] * 2).flip(-1)
-            seen = probability.detach() @ local.mT
-            vector = torch.cat([8 * keypoints.flatten(1), seen.flatten(1), context.float()], 1)
-        return vector, Heatmaps(log_probability, keypoints)
+        vector, heatmaps = _at_keypoints(self.leave(fine) + self.merge(fine))
+        return torch.cat([vector, context.float()], 1), heatmaps
+
+
+class PosePooling(nn.Module):
+    """For the landmark network's last two maps. Its output is added to the pooled features, and starts at zero."""
+
+    def __init__(self, fine: int, coarse: int, outputs: int) -> None:
+        super().__init__()
+        narrow = WIDTH // 2
+        self.fine, self.coarse = _block(fine, narrow, 1), _block(coarse, narrow, 1)
+        self.merge = nn.Sequential(_block(narrow, narrow), nn.Conv2d(narrow, 21 + _LOCAL, 1))
+        self.leave = nn.Linear(21 * (2 + _LOCAL), outputs, bias=False)
+        nn.init.zeros_(self.leave.weight)
+
+    def forward(
+        self, fine: Float[Tensor, "batch fine 14 14"], coarse: Float[Tensor, "batch coarse 7 7"]
+    ) -> tuple[Float[Tensor, "batch outputs"], Heatmaps]:
+        merged = self.fine(fine) + nn.functional.interpolate(self.coarse(coarse), scale_factor=2.0)
+        vector, heatmaps = _at_keypoints(self.merge(merged))
+        return self.leave(vector), heatmaps
+
+
+def _at_keypoints(maps: Float[Tensor, "batch 21+local 14 14"]) -> tuple[Float[Tensor, "batch n"], Heatmaps]:
+    """The first 21 maps are heatmaps. Each gives its keypoint by a soft argmax, and the other maps' values there."""
+    logits, local = maps.flatten(2).float().split([21, _LOCAL], 1)
+    with torch.autocast(maps.device.type, enabled=False):
+        log_probability = logits.log_softmax(-1)
+        probability = log_probability.exp()
+        keypoints = probability @ torch.cartesian_prod(*[_centres(logits)] * 2).flip(-1)
+        seen = probability.detach() @ local.mT
+        return torch.cat([8 * keypoints.flatten(1), seen.flatten(1)], 1), Heatmaps(log_probability, keypoints)

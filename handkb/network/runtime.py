@@ -62,6 +62,7 @@ class Rig(NamedTuple):
 
 class Runtime(Protocol):
     rig: Rig
+    hand_model: str
 
     def encode(self, crops: Sequence[Image]) -> np.ndarray:
         """A row for each crop, which only this kind of runtime can read."""
@@ -78,7 +79,7 @@ def answers(outputs: Sequence[np.ndarray]) -> list[Answer]:
 
 
 class OnnxRuntime:
-    """For the landmark encoder, whose features are the rows. All heads and the mesh are one graph."""
+    """For the landmark encoder, whose `Landmarks.encoding` is a row. Tuned stages, heads and mesh are one graph."""
 
     def __init__(self, manifest: Manifest, landmarks: LandmarkNetwork) -> None:
         def translate() -> Arrays:
@@ -92,15 +93,17 @@ class OnnxRuntime:
 
         manifest.check_weights()
         arrays = cached(f"{manifest.weights_sha256} {manifest.architecture} {manifest.hand_fingerprint}", translate)
-        self._heads, self._poser = (Session(arrays.pop(name).tobytes(), threads=1) for name in ("heads", "poser"))
+        self.hand_model, self._stages = manifest.hand, manifest.architecture.tuned_stages
+        self._heads = Session(arrays.pop("heads").tobytes(), None if self._stages else 1, {"batch": 1})
+        self._poser = Session(arrays.pop("poser").tobytes(), threads=1)
         self._landmarks, spheres = landmarks, Spheres(*(arrays.pop(name) for name in Spheres._fields))
         self.rig = Rig(**arrays, spheres=spheres)
 
     def encode(self, crops: Sequence[Image]) -> np.ndarray:
-        return np.stack([self._landmarks(crop).features for crop in crops])
+        return np.stack([self._landmarks(crop).encoding(self._stages) for crop in crops])
 
     def answer(self, encoded: np.ndarray) -> list[Answer]:
-        return answers(self._heads(encoded))
+        return [answers(self._heads(row[None]))[0] for row in encoded]
 
     def posture(self, pose: np.ndarray, shape: np.ndarray) -> Posture:
         outputs = self._poser(np.concatenate([pose.ravel(), shape], dtype=np.float32))

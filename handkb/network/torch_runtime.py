@@ -11,7 +11,7 @@ from handkb.hand.model import HandModel
 from handkb.hand.posing import pose_hand
 from handkb.imaging.crop import Image
 from handkb.network.checkpoint import load_network
-from handkb.network.encoders import frozen_module
+from handkb.network.encoders import LandmarkEncoder, frozen_module
 from handkb.network.hand_network import OFFSET_UNIT_M, HandNetwork
 from handkb.network.manifest import Manifest
 from handkb.network.runtime import Answer, Posture, Rig, answers
@@ -25,7 +25,7 @@ class Readout(nn.Module):
         self.network = network
 
     def forward(self, encoded: Tensor) -> tuple[Tensor, ...]:
-        prediction, hand = self.network({"crops" if self.network.trunks else "features": encoded}), self.network.hand
+        prediction, hand = self.network({self.network.input: encoded}), self.network.hand
         estimate, members_m = prediction.estimate, prediction.skeleton.keypoints_m
         pose, shape = estimate.pose.mean(0), estimate.shape.mean(0)
         joints_m, rotations = hand.skeleton(pose, shape)
@@ -52,6 +52,8 @@ def encoder_of(network: HandNetwork, manifest: Manifest) -> nn.Module:
     """From crops to the network's input."""
     if network.projection is None:
         return nn.Identity()
+    if network.stages is not None:
+        return LandmarkEncoder(manifest.architecture.tuned_stages)
     return nn.Sequential(frozen_module(manifest.architecture.encoder, manifest.imagenet), network.projection)
 
 
@@ -80,6 +82,7 @@ class TorchRuntime:
 
     def __init__(self, manifest: Manifest, device: torch.device) -> None:
         network = load_network(manifest)
+        self.hand_model = manifest.hand
         self.rig, self._device = rig_of(network.hand, network.label_offsets), device
         self._encoder, self._readout = encoder_of(network, manifest).to(device), Readout(network).to(device)
 

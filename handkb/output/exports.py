@@ -17,7 +17,7 @@ from handkb.inference.result import Hand
 from handkb.inference.tracking import TrackedFrame
 from handkb.output.meshes import obj, ply
 from handkb.output.motion import Motion
-from handkb.output.results import beside
+from handkb.output.results import beside, mapped_joints
 from handkb.output.rows import CSV_HEADER, csv_rows
 
 Export = Literal["rig", "bvh", "obj", "ply", "npz", "csv"]
@@ -59,7 +59,7 @@ class Exports:
                 row = {"frame": frame.number, "time_s": frame.time_s, "identity": identity}
                 row |= {name: getattr(hand, name) for name in (*_ARRAYS, *(_MESH if self._still else ()))}
                 row |= {"angles_deg": np.array(list(hand.angles_deg.values())), "camera": hand.camera.matrix}  # type: ignore[dict-item]
-                for name, value in row.items():
+                for name, value in (row | mapped_joints(hand)).items():
                     self._columns.setdefault(name, []).append(value)
 
     def write(self, stem: Path) -> list[Path]:

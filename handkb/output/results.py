@@ -39,12 +39,17 @@ def hand_record(hand: Hand) -> dict[str, Any]:
         **{name: getattr(hand, name).round(7).tolist() for name in _ARRAYS},
         **{name: getattr(hand, name).round(3).tolist() for name in ("depth_radius_mm", "hidden")},
         **{name: _part(radii) for name in ("epistemic", "aleatoric") if (radii := getattr(hand, name))},
+        **{name: joints_m.round(6).tolist() for name, joints_m in mapped_joints(hand).items()},
         "scale": round(hand.scale, 7),
         "wrist_frame_m": hand.wrist_frame_m.round(6).tolist(),
         "wrist_depth_m": hand.wrist_depth_m and {k: round(v, 5) for k, v in hand.wrist_depth_m._asdict().items()},
         "camera": asdict(hand.camera),
         "angles_deg": angles,
     }
+
+
+def mapped_joints(hand: Hand) -> dict[str, np.ndarray]:
+    return {"joints_mano_m": hand.joints_as("mano"), "joints_mediapipe_m": hand.joints_as("mediapipe")}
 
 
 def _part(radii: Radii) -> dict[str, Any]:

@@ -1,0 +1,43 @@
+"""Turn freihand_labels.npz into label files: one for each way in which its labels were made."""
+
+from pathlib import Path
+
+import numpy as np
+import tyro
+
+from handkb.cli.reporting import guarded
+from handkb.data.arrays import read_arrays
+from handkb.data.freihand import image_name
+from handkb.data.labels import HandLabel, Labels, write_labels
+from handkb.data.sources import Source, Trust
+from handkb.hand.camera import Camera
+
+KINDS = {
+    "official": ("FreiHAND's authors", Trust()),
+    "carried": ("FreiHAND's authors, moved into this camera by a model", Trust(0.3, 0.6, 1.0)),
+    "triangulated": ("model-labelled from eight views", Trust(0.3, 0.4, 0.5)),
+}
+
+
+def main(table: Path, photos: Path, /, out: Path = Path("labels")) -> None:
+    """Only the trusted rows of the `train` split are written.
+
+    Args:
+        table: freihand_labels.npz.
+        photos: The folder of FreiHAND's 32,560 green-screen photos.
+        out: The folder for the label files.
+    """
+    rows = read_arrays(table, "split", "trusted", "source", "joints_m", "intrinsics")
+    for kind, (labeller, trust) in KINDS.items():
+        chosen = np.flatnonzero((rows["split"] == "train") & rows["trusted"] & (rows["source"] == kind))
+        joints_m, intrinsics = (rows[name][chosen].astype(float) for name in ("joints_m", "intrinsics"))
+        hands = {
+            image_name(row): [HandLabel.of_joints("right", joints, Camera(*camera))]
+            for row, joints, camera in zip(chosen, joints_m, intrinsics, strict=True)
+        }
+        write_labels(path := out / f"freihand-{kind}.jsonl", Labels(photos, labeller, hands, Source("mano", trust)))
+        print(f"{path}: {len(hands)} hands")
+
+
+if __name__ == "__main__":
+    raise SystemExit(guarded(lambda: tyro.cli(main, description=__doc__)))
