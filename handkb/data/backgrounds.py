@@ -1,11 +1,48 @@
 """Random backgrounds, and putting them behind hands that were photographed against a green screen."""
 
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+
 import cv2
 import numpy as np
 
-from handkb.imaging.crop import Image
+from handkb.core.errors import InputError
+from handkb.imaging.album import Album
+from handkb.imaging.crop import Crop, Image
 
 MIN_GREEN_SHARE = 0.25
+KEPT_PX, MAX_PHOTOS = 640, 500
+"""Background photos are held in memory, so they are made this small, and only this many are read."""
+PHOTO_SHARE = 0.7
+
+
+class Backgrounds:
+    """Random cuts of the photos in a folder or a tar file, and generated backgrounds. With no photos, only those."""
+
+    def __init__(self, photos: Path | None = None) -> None:
+        self._photos: list[Image] = []
+        if photos is not None:
+            album = Album(photos)
+            if not (names := album.names()[:MAX_PHOTOS]):
+                raise InputError(f"{photos}: holds no photos to use as backgrounds")
+            for pixels in (album.read(name).pixels for name in names):
+                scale = min(KEPT_PX / min(pixels.shape[:2]), 1)
+                self._photos.append(cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))
+
+    def __call__(self, random: np.random.Generator, size: int) -> Image:
+        if not self._photos or random.random() >= PHOTO_SHARE:
+            return random_background(random, size)
+        photo = self._photos[random.integers(len(self._photos))]
+        extent = np.array(photo.shape[1::-1])
+        width = extent.min() * random.uniform(0.2, 0.7)
+        x, y = random.uniform(0.7 * width, extent - 0.7 * width)
+        cut = Crop((x, y), width, random.uniform(0, 2 * np.pi), random.random() < 0.5).cut(photo, size)
+        vivid = random.uniform(0.2, 1)  # Rooms are duller than most published photos.
+        return cv2.transform(cut, (vivid * np.eye(3) + (1 - vivid) / 3) * random.uniform(0.7, 1.4))
+
+    def digest(self) -> str:
+        return hashlib.sha256(b"".join(photo.tobytes() for photo in self._photos)).hexdigest()[:16]
 
 
 def random_background(random: np.random.Generator, size: int) -> Image:
@@ -30,7 +67,11 @@ def random_background(random: np.random.Generator, size: int) -> Image:
     return cv2.GaussianBlur(image, (0, 0), random.uniform(0.4, 2.0))
 
 
-def replace_green_screen(image: Image, random: np.random.Generator) -> Image:
+def replace_green_screen(
+    image: Image,
+    random: np.random.Generator,
+    background: Callable[[np.random.Generator, int], Image] = random_background,
+) -> Image:
     """A square picture with a new background if it has a green screen, and else as it is."""
     red, green, blue = cv2.split(image)
     other = cv2.max(red, blue)
@@ -38,4 +79,4 @@ def replace_green_screen(image: Image, random: np.random.Generator) -> Image:
     if screen.mean() < MIN_GREEN_SHARE:
         return image
     without_spill = cv2.merge([red, cv2.min(green, other), blue])
-    return cv2.blendLinear(without_spill, random_background(random, len(image)), 1 - screen, screen)
+    return cv2.blendLinear(without_spill, background(random, len(image)), 1 - screen, screen)

@@ -24,8 +24,9 @@ class Light:
 
 def vertex_normals(vertices: Float[np.ndarray, "v 3"], faces: Int[np.ndarray, "f 3"]) -> Float[np.ndarray, "v 3"]:
     a, b, c = vertices[faces.T]
-    normals = np.zeros_like(vertices)
-    np.add.at(normals, faces, np.cross(b - a, c - a)[:, None])
+    normals = np.column_stack(
+        [np.bincount(faces.ravel(), n.repeat(3), len(vertices)) for n in np.cross(b - a, c - a).T]
+    )
     return np.asarray(normals / (np.linalg.norm(normals, axis=-1, keepdims=True) + 1e-20))
 
 
@@ -89,18 +90,19 @@ def rasterise(
     right = np.floor(np.where(slopes < 0, crossings, width).min(1)).clip(-1, width - 1)
     span, x = _runs(left, right)
 
-    # Values over depth, and one over depth, are linear along a span.
-    over_depth = (np.column_stack([values, np.ones(len(values))]) / depths_m.clip(_NEAR_M)[:, None])[faces[face]]
-    first, step = (np.einsum("nk,nkc->cn", w, over_depth) for w in (starts + slopes * left[:, None], slopes))
+    # Barycentric weights over depth are linear along a span, and their sum is one over the pixel's depth.
+    inverse = (1 / depths_m.clip(_NEAR_M))[faces][face]
+    first, step = (starts + slopes * left[:, None]) * inverse, slopes * inverse
     along, pixel = x - left[span], y[span] * width + x
-    nearness = first[-1][span] + step[-1][span] * along
+    nearness = first.sum(1)[span] + step.sum(1)[span] * along
     nearest = np.zeros(width * height)
     np.maximum.at(nearest, pixel, nearness)
     seen = np.flatnonzero(nearness == nearest[pixel])
-    span, along, pixel, nearness = span[seen], along[seen], pixel[seen], nearness[seen]
+    span, along, pixel, nearness = span[seen], along[seen, None], pixel[seen], nearness[seen, None]
+    weights = (first.take(span, 0) + step.take(span, 0) * along) / nearness
+    corner_values = values.astype(np.float32).take(faces[face].take(span, 0), 0)
     picture = np.zeros((width * height, values.shape[1]), np.float32)
-    for channel in range(values.shape[1]):
-        picture[pixel, channel] = (first[channel][span] + step[channel][span] * along) / nearness
+    picture[pixel] = np.einsum("nk,nkc->nc", weights.astype(np.float32), corner_values)
     return picture.reshape(height, width, -1)
 
 

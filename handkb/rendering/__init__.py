@@ -1,0 +1,1 @@
+"""Pictures of the open hand to train on, with exact labels."""

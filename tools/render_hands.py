@@ -1,0 +1,57 @@
+"""Render hands to train on: a folder of photos, and beside it a label file with their exact 3D joints."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import tyro
+
+from handkb.cli.reporting import guarded
+from handkb.core.errors import InputError
+from handkb.core.files import write_bytes
+from handkb.core.progress import track
+from handkb.core.threads import one_blas_thread
+from handkb.data.backgrounds import Backgrounds
+from handkb.data.labels import Labels, write_labels
+from handkb.data.pose_sets import fit_poses, read_pose_set
+from handkb.data.sources import Source
+from handkb.hand.open_hand import OpenHand
+from handkb.rendering.scene import Renderer
+
+POSES_A_SET = 4000
+
+
+@one_blas_thread()
+def main(
+    out: Path, /, count: int = 1000, poses: tuple[Path, ...] = (), backgrounds: Path | None = None, seed: int = 0
+) -> None:
+    """Write the photos into OUT, and their labels to OUT.jsonl.
+
+    Args:
+        out: A new folder.
+        count: How many hands.
+        poses: npz files with joints_m (n, 21, 3) of right hands. Write FILE:mano for one in MANO's convention.
+        backgrounds: A folder of photos without hands. Without it, every background is generated.
+        seed: The same seed gives the same hands.
+    """
+    path = out.resolve().with_name(f"{out.resolve().name}.jsonl")
+    if count < 1 or seed < 0:
+        raise InputError(f"expected a count of 1 or more and a seed of 0 or more, not {count} and {seed}")
+    if path.exists() or (out.exists() and (out.is_file() or any(out.iterdir()))):
+        raise InputError(f"{out}: it or {path.name} exists; choose a new folder, so that nothing is overwritten")
+    sets, scenery = [read_pose_set(file, POSES_A_SET) for file in poses], Backgrounds(backgrounds)
+    real = fit_poses(OpenHand(), np.concatenate(sets), 1.0)[0].numpy() if sets else np.empty((0, 15, 3))
+    random, photos = np.random.default_rng(seed), {}
+    rendered = Renderer(real, scenery)(random)
+    for number in track(range(count), "Rendering"):
+        (image, label), jpeg = next(rendered), io.BytesIO()
+        PIL.Image.fromarray(image).save(jpeg, "JPEG", quality=int(random.integers(65, 96)))
+        write_bytes(out / (name := f"{number:06d}.jpg"), jpeg.getvalue())
+        photos[name] = [label]
+    write_labels(path, Labels(out, f"rendered by handkb, with seed {seed}", photos, Source("open")))
+    print(f"{path}: {count} rendered hands")
+
+
+if __name__ == "__main__":
+    raise SystemExit(guarded(lambda: tyro.cli(main, description=__doc__)))
