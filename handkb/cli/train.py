@@ -10,6 +10,7 @@ import tyro
 from handkb.cli import train_task
 from handkb.cli.presets import chosen_preset
 from handkb.core.recipe import Machine
+from handkb.data.backgrounds import Backgrounds
 from handkb.data.examples import from_label_files
 from handkb.hand.catalogue import load_hand
 from handkb.inference.importing import import_labels
@@ -30,6 +31,8 @@ def main(arguments: Sequence[str]) -> int | None:
     def train(
         labels: list[Path],
         out: Path,
+        weights: tuple[float, ...] = (),
+        backgrounds: Path | None = None,
         preset: str = "default",
         mano: Path | None = None,
         imagenet: Path | None = None,
@@ -37,14 +40,16 @@ def main(arguments: Sequence[str]) -> int | None:
         experiment: Annotated[Experiment, tyro.conf.arg(name="")] = defaults,
         machine: Annotated[Machine, tyro.conf.arg(name="")] = Machine(),
     ) -> None:
-        """Train a checkpoint from 2D labels, by both stages. The same command resumes a run.
+        """Train a checkpoint from 2D or 3D labels, by both stages. The same command resumes a run.
 
         For other tasks: `handkb train TASK --help`, with decoy-mnist, rotated-mnist, gray-cifar10 or module:object.
 
         Args:
-            labels: Files from `handkb label`, COCO-keypoints files or YOLO-pose folders. A repeat counts twice.
+            labels: handkb's label files, COCO-keypoints files, YOLO-pose folders or FreiHAND's folder.
             out: The run's folder.
-            preset: Sets the defaults of the flags below: default, robust, resnet50, paper or shared-trunk.
+            weights: For each of the labels, how many views of each of its hands an epoch holds, for each draw.
+            backgrounds: A folder of photos without hands, to put behind hands that stand before a green screen.
+            preset: Sets the defaults of the flags below: default, robust, supervised, resnet50, paper or shared-trunk.
             mano: Train your MANO_RIGHT file in place of the open hand.
             imagenet: ResNet-50's weights as a safetensors file, in place of the download.
             start: Fine-tune this checkpoint, gently. It sets the defaults of the flags below, in place of the preset.
@@ -53,7 +58,12 @@ def main(arguments: Sequence[str]) -> int | None:
         if manifest:
             mano, imagenet = manifest.mano, imagenet or manifest.imagenet
         examples, hand = from_label_files(labels, import_labels), load_hand(mano)
-        if checkpoint := train_hands(examples, experiment, hand, out, machine, imagenet, start=manifest):
+        examples, scenery = (
+            examples.weighted(weights) if weights else examples,
+            Backgrounds(backgrounds) if backgrounds else None,
+        )
+        notes = {"weights": weights} if weights else None
+        if checkpoint := train_hands(examples, experiment, hand, out, machine, imagenet, notes, manifest, scenery):
             print(f"checkpoint: {checkpoint}")
 
     tyro.cli(train, prog="handkb train", args=arguments)

@@ -18,11 +18,12 @@ from filelock import FileLock, Timeout
 from handkb.core.errors import CheckpointError
 from handkb.core.files import sha256
 from handkb.core.progress import progress, track
-from handkb.core.task import Batch
+from handkb.core.task import Batch, Tensors
 from handkb.core.tensor_file import load_tensors, restore, save_tensors
 from handkb.data.views import Views, as_batch
 from handkb.network.architecture import Architecture
 from handkb.network.encoders import FROZEN_CHANNELS, Crops, FrozenEncoder, LandmarkEncoder, frozen_encoder
+from handkb.network.mediapipe import LANDMARK_MAPS, LandmarkNetwork
 from handkb.network.pretrained import home
 from handkb.network.projection import Projection
 
@@ -44,6 +45,10 @@ class FeatureCache:
     left: torch.Tensor
     shape: tuple[int, ...]
     depths: torch.Tensor | None = None
+    joints: torch.Tensor | None = None
+    source: torch.Tensor | None = None
+    input: str = "features"
+    """Which of the network's inputs a batch holds. Each has a file, whose rows have the shape `shape`."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -51,16 +56,19 @@ class FeatureCache:
     def only(self, examples: np.ndarray, of: int) -> "FeatureCache":
         return replace(self, rows=self.rows[np.isin(self.rows % of, examples)])
 
+    def of_maps(self, tuned_stages: int) -> "FeatureCache":
+        """The same views as the tuned stages read them. The cache must have been made for that many."""
+        return replace(self, input="maps", shape=LANDMARK_MAPS[-tuned_stages])
+
     def batch(self, indices: Sequence[int], draw: int) -> Batch:
         rows = self.rows[list(indices)]
         features = np.empty((len(rows), *self.shape), np.float16)
-        with (self.folder / "features.f16").open("rb", buffering=0) as file:
+        with (self.folder / f"{self.input}.f16").open("rb", buffering=0) as file:
             for row, target in zip(rows.tolist(), features, strict=True):
                 file.seek(row * target.nbytes)
                 file.readinto(target.data)
-        labels = {"keypoints": self.keypoints, "left": self.left, "depths": self.depths}
-        chosen = {name: values[rows] for name, values in labels.items() if values is not None}
-        return Batch({"features": torch.from_numpy(features)}, chosen)
+        labels = {name: values[rows] for name, values in vars(self).items() if isinstance(values, torch.Tensor)}
+        return Batch({self.input: torch.from_numpy(features)}, labels)
 
 
 @dataclass(frozen=True)
@@ -80,11 +88,25 @@ class Extractor:
         with torch.autocast(self.device.type, enabled=self.mixed_precision):
             return self._encoder(crops.to(self.device)).float()
 
+    @cached_property
+    def _landmarks(self) -> LandmarkNetwork:
+        return LandmarkNetwork(None if self.device.type == "cpu" else str(self.device))
+
+    def inputs(self, crops: Crops, projection: Projection) -> Tensors:
+        """The projected features, and for tuned stages the maps too."""
+        if not (stages := self.architecture.tuned_stages):
+            return {"features": projection(self(crops))}
+        readings = [self._landmarks(crop) for crop in crops.numpy()]
+        features, maps = (torch.from_numpy(np.stack([each.encoding(n) for each in readings])) for n in (0, stages))
+        return {"features": projection(features.to(self.device)), "maps": maps}
+
     def folder(self, views: Views, *more: object) -> Path:
         identity = [VERSION, views.examples.digest(), views.framing, views.zoom, self.architecture.encoder]
         identity += [self.architecture.channels, self.weights and sha256(self.weights), *more]
         if views.occluded or self.architecture.landmark_channels:
             identity += [views.occluded, self.architecture.landmark_channels]
+        if views.backgrounds or self.architecture.tuned_stages:
+            identity += [views.backgrounds and views.backgrounds.digest(), self.architecture.tuned_stages]
         folder = home() / "features" / hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
         folder.mkdir(parents=True, exist_ok=True)
         return folder
@@ -110,7 +132,6 @@ def cache_features(views: Views, draws: int, extractor: Extractor, projection_fi
     restore(projection, load_tensors(projection_file)[0], projection_file)
     projection.to(extractor.device)
     folder = extractor.folder(views, draws, sha256(projection_file))
-    (folder / "features.f16").touch()
     total = draws * len(views)
     chunks = {
         folder / f"{start}.safetensors": range(start, min(start + CHUNK, total)) for start in range(0, total, CHUNK)
@@ -128,19 +149,26 @@ def cache_features(views: Views, draws: int, extractor: Extractor, projection_fi
                 advance(len(missing.pop(path)))
     parts = [load_tensors(path) for path in chunks]
     labels, shape = {name: torch.cat([part[name] for part, _ in parts]) for name in parts[0][0]}, parts[0][1]["shape"]
-    if (folder / "features.f16").stat().st_size < 2 * total * np.prod(shape):
-        raise CheckpointError(f"{folder}: its features are cut short; delete this folder, and they are computed again")
-    return FeatureCache(folder, projection.cpu(), np.arange(total), shape=tuple(shape), **labels)
+    cache = FeatureCache(folder, projection.cpu(), np.arange(total), shape=tuple(shape), **labels)
+    stages = extractor.architecture.tuned_stages
+    for kept in [cache, cache.of_maps(stages)] if stages else [cache]:
+        if not (file := folder / f"{kept.input}.f16").exists() or file.stat().st_size < 2 * total * np.prod(kept.shape):
+            raise CheckpointError(f"{file}: cut short; delete its folder, and the features are computed again")
+    return cache
 
 
 def _fill(path: Path, rows: range, views: Views, extractor: Extractor, projection: Projection) -> None:
     """Write the features of `rows`, then their labels at `path`, which marks the chunk as done."""
     inputs, labels = as_batch([views.view(row % len(views), row // len(views)) for row in rows])
-    parts = inputs["crops"].split(4 if extractor.device.type == "cpu" else 64)
-    features = torch.cat([projection(extractor(part)).half().cpu() for part in parts]).numpy()
-    with path.with_name("features.f16").open("rb+") as file:
-        file.seek(rows.start * features[0].nbytes)
-        file.write(features.tobytes())
-        file.flush()
-        os.fsync(file.fileno())
-    save_tensors(path, labels, {"shape": features.shape[1:]})
+    parts = [
+        extractor.inputs(p, projection) for p in inputs["crops"].split(4 if extractor.device.type == "cpu" else 64)
+    ]
+    for name in parts[0]:
+        values = torch.cat([part[name].half().cpu() for part in parts]).numpy()
+        (kept := path.with_name(f"{name}.f16")).touch()
+        with kept.open("rb+") as file:
+            file.seek(rows.start * values[0].nbytes)
+            file.write(values.tobytes())
+            file.flush()
+            os.fsync(file.fileno())
+    save_tensors(path, labels, {"shape": parts[0]["features"].shape[1:]})

@@ -1,6 +1,7 @@
-"""Hands as a task of the core: anatomy is the knowledge, and 2D keypoints are the labels."""
+"""Hands as a task of the core: anatomy is the knowledge, and 2D keypoints or 3D joints are the labels."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -13,12 +14,15 @@ from handkb.core.constraints import Violation
 from handkb.core.errors import InputError
 from handkb.core.members import MemberLinear
 from handkb.core.task import Tensors
+from handkb.data.sources import Source
 from handkb.hand.contact import Spheres
-from handkb.hand.model import HandModel, carry
+from handkb.hand.conventions import joint_map
+from handkb.hand.model import HandModel, Skeleton, carry
 from handkb.network.architecture import Architecture
 from handkb.network.hand_network import OFFSET_UNIT_M, HandNetwork, HandPrediction
 from handkb.network.projection import Projection
 from handkb.network.regressor import Estimate
+from handkb.tasks.hand_joints import articulation_nll, depth_misses, laplace_depth_nll
 from handkb.tasks.hand_knowledge import contact, coupling
 
 DEPTH_SIGMA = 0.1
@@ -41,8 +45,16 @@ class HandLoss:
     """A finger's last joint follows its middle one."""
     contact: bool = False
     """Digits do not pass through each other."""
+    joint_weight: float = 1.0
+    """Weight of the 3D labels, where there are any. At 0 only their keypoints are used."""
+    bone_weight: float = 0.5
+    """Within that, the weight of each bone's vector beside each joint's place. It sharpens the angles."""
 
     def __post_init__(self) -> None:
+        if min(self.joint_weight, self.bone_weight) < 0:
+            raise InputError(
+                f"joint_weight and bone_weight must not be negative: {self.joint_weight}, {self.bone_weight}"
+            )
         if self.depth_weight < 0 or (self.tails is not None and self.tails <= 0):
             raise InputError(
                 f"depth_weight must not be negative, nor tails 0 or less: {self.depth_weight}, {self.tails}"
@@ -58,12 +70,14 @@ class HandTask:
     """The one with which a frozen encoder's features were cached."""
     imagenet: Path | None = None
     start: HandNetwork | None = None
-    """Its weights are the first ones."""
+    """Its weights are the first ones. Tuned stages and their neck, if it lacks them, start by changing nothing."""
+    sources: Sequence[Source] = ()
+    """Those that a batch's label `source` numbers."""
 
     def build_model(self) -> HandNetwork:
         network = HandNetwork(self.architecture, self.hand)
         if self.start is not None:
-            network.load_state_dict(self.start.state_dict())
+            network.load_state_dict(network.state_dict() | self.start.state_dict())
             return network
         network.load_imagenet(self.imagenet)
         if network.projection is not None and self.projection is not None:
@@ -95,23 +109,54 @@ class HandTask:
         return phi if len(phi) > 1 else phi["limits"]
 
     def nll(self, model: HandNetwork, prediction: HandPrediction, labels: Tensors) -> Float[Tensor, "members batch"]:
-        estimate, (points_m, rotations) = prediction.estimate, prediction.skeleton
-        known, target = labels["keypoints"].isfinite().all(-1).float(), labels["keypoints"].nan_to_num()
+        estimate, target = prediction.estimate, labels["keypoints"].nan_to_num()
         total = self.loss.shape_weight / 2 * estimate.shape.square().sum(-1)
+        if model.label_offsets is not None:
+            total = total + self.loss.offset_weight / 2 * model.label_offsets.square().sum((-2, -1))
         with torch.autocast(target.device.type, enabled=False):
-            if (offsets := model.label_offsets) is not None:
-                points_m = points_m + carry(rotations, OFFSET_UNIT_M * offsets)
-                total = total + self.loss.offset_weight / 2 * offsets.square().sum((-2, -1))
+            points_m, trust = self._as_labelled(model, prediction.skeleton, labels)
+            known = trust[:, :1] * labels["keypoints"].isfinite().all(-1)
             if prediction.heatmaps is not None:
                 total = total + prediction.heatmaps.nll(target, known)
             # The model is a right hand. A picture of a left hand is explained by its mirror image.
             x, y = estimate.project(points_m).unbind(-1)
             projected = torch.stack([torch.where(labels["left"][:, None], -x, x), y], -1)
             if self.loss.depth_weight and "depths" in labels:
-                total = total + self.loss.depth_weight * depth_nll(
-                    estimate, points_m, labels["depths"], self.loss.tails
-                )
+                guesses = depth_nll(estimate, points_m, labels["depths"], self.loss.tails)
+                total = total + self.loss.depth_weight * trust[:, 1] * guesses
+            if self.loss.joint_weight and "joints" in labels:
+                total = total + self.loss.joint_weight * self._joint_nll(estimate, points_m, labels, trust)
         return total + keypoint_nll(projected, estimate.sigma, target, known, self.loss.tails)
+
+    def _as_labelled(
+        self, model: HandNetwork, skeleton: Skeleton, labels: Tensors
+    ) -> tuple[Float[Tensor, "members batch 21 3"], Float[Tensor, "batch 3"]]:
+        """The joints where each example's source would put them, and the three weights of its `Trust`."""
+        points_m, rotations = skeleton
+        offset_m = points_m
+        if model.label_offsets is not None:
+            offset_m = points_m + carry(rotations, OFFSET_UNIT_M * model.label_offsets)
+        if "source" not in labels:
+            return offset_m, points_m.new_ones(points_m.shape[1], 3)
+        maps, named, trust = (points_m.new_tensor(table)[labels["source"]] for table in self._source_tables)
+        return torch.where(named[:, None, None] > 0, maps @ points_m, offset_m), trust
+
+    def _joint_nll(self, estimate: Estimate, points_m: Tensor, labels: Tensors, trust: Tensor) -> Tensor:
+        solid, (x, y, z) = labels["joints"].isfinite().all((1, 2)), labels["joints"].nan_to_num().unbind(-1)
+        target = torch.stack([torch.where(labels["left"][:, None], -x, x), y, z], -1)
+        misses = depth_misses(estimate, points_m, z)
+        depths = laplace_depth_nll(misses / estimate.scale.detach())
+        if estimate.depth_sigma is not None:  # It learns the misses' size, but does not weigh them.
+            depths = depths + _nll(misses.detach().square(), estimate.depth_sigma, 1, self.loss.tails).sum(-1)
+        articulation = articulation_nll(points_m, target / estimate.scale.detach()[..., None], self.loss.bone_weight)
+        return solid * (trust[:, 1] * depths + trust[:, 2] * articulation)
+
+    @cached_property
+    def _source_tables(self) -> list[np.ndarray]:
+        """For each source: the map into its convention, whether it names one, and its trust."""
+        maps = [joint_map(self.hand.name, each.convention) if each.convention else np.eye(21) for each in self.sources]
+        named = [source.convention is not None for source in self.sources]
+        return [np.array(table) for table in (maps, named, [astuple(source.trust) for source in self.sources])]
 
     @cached_property
     def _spheres(self) -> Spheres[np.ndarray]:
@@ -133,9 +178,7 @@ def depth_nll(
     estimate: Estimate, points_m: Float[Tensor, "*n 21 3"], target: Float[Tensor, "*n 21"], tails: float | None
 ) -> Float[Tensor, "*n"]:
     """Depths from their mean. A predicted `depth_sigma` learns the misfit's size, but does not weigh it."""
-    depths = (points_m * estimate.rotation[..., None, 2, :]).sum(-1) * estimate.scale
-    known, misfit = target.isfinite().float(), depths - target.nan_to_num()
-    squares = (misfit - misfit.mean(-1, keepdim=True)).square()
+    known, squares = target.isfinite().float(), depth_misses(estimate, points_m, target.nan_to_num()).square()
     nll = _nll(squares, squares.new_full((), DEPTH_SIGMA), 1, tails)
     if estimate.depth_sigma is not None:
         nll = nll + _nll(squares.detach(), estimate.depth_sigma, 1, tails)

@@ -4,11 +4,35 @@ from dataclasses import dataclass, replace
 
 from handkb.core.errors import InputError
 from handkb.core.likelihood import Schedule
-from handkb.core.recipe import Recipe
+from handkb.core.recipe import Method, Recipe, require_positive
 from handkb.core.stage1 import Stage1
 from handkb.network.architecture import Architecture
 from handkb.network.manifest import Manifest
 from handkb.tasks.hand import HandLoss
+
+WITHOUT_STAGE1: dict[Method, Method] = {
+    "full": "likelihood-only",
+    "fixed-penalty-stage1": "fixed-penalty",
+    "banana": "gaussian-prior",
+}
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A network with tuned stages is first trained by the recipe with them frozen. Stage 2 then goes on like this."""
+
+    epochs: float = 4
+    learning_rate: float = 6e-4
+    batch_size: int = 32
+    later_epochs: float = 0.05
+    later_rate: float = 0.03
+
+    def __post_init__(self) -> None:
+        require_positive(self, *vars(self))
+
+    def after(self, recipe: Recipe) -> Recipe:
+        """Stage 1 is not repeated: it would undo what the heads have learnt."""
+        return replace(recipe, method=WITHOUT_STAGE1.get(recipe.method, recipe.method), **vars(self))
 
 
 @dataclass(frozen=True)
@@ -22,6 +46,7 @@ class Experiment:
     """Train on this share of the photos."""
     occluded: float = 0.0
     """Share of upright views in which the hand is partly hidden, cut off, blurred or dark."""
+    tuning: Tuning = Tuning()
 
     def __post_init__(self) -> None:
         if self.draws < 1 or not 0 < self.share <= 1:
@@ -56,6 +81,13 @@ PRESETS = {
         replace(_FROZEN, epochs=24, later_epochs=0.5, max_rounds=4, schedule=replace(_FROZEN.schedule, epsilon=1e-4)),
         HandLoss(tails=4.0, depth_weight=1.0, coupling=True, contact=True),
         occluded=0.45,
+    ),
+    "supervised": Experiment(
+        Architecture(neck="spatial", channels=512, depth_sigma=True, landmark_channels=63, refine=True, tuned_stages=1),
+        replace(_FROZEN, epochs=8, later_epochs=0.2, max_rounds=2, schedule=replace(_FROZEN.schedule, epsilon=1e-3)),
+        HandLoss(tails=4.0, contact=True),
+        draws=1,
+        occluded=0.25,
     ),
     "resnet50": Experiment(
         Architecture("resnet50", neck="spatial", zoom=0.9, channels=256),
