@@ -7,7 +7,9 @@ import tyro
 from handkb.cli.reporting import guarded
 from handkb.core.errors import InputError
 from handkb.core.files import write_json
+from handkb.core.progress import track
 from handkb.evaluation.scoring import predict_set
+from handkb.evaluation.six_views import SixViews
 from handkb.evaluation.truth import read_truth
 from handkb.evaluation.versus import peer, processes, rows
 from handkb.evaluation.versus.rows import Row
@@ -27,6 +29,7 @@ def main(
     checkpoint: str = "default",
     mediapipe_python: Path | None = None,
     out: Path | None = None,
+    six_views: Path | None = None,
 ) -> None:
     """Print one table. Run it on an idle machine.
 
@@ -39,8 +42,10 @@ def main(
         checkpoint: default, resnet50, or a folder.
         mediapipe_python: A Python that has MediaPipe. Without it, an environment is made in the cache.
         out: Also write the figures to this JSON file.
+        six_views: The folder of SignWriting's right-hand shapes, with names such as 01-04-004_3.jpg.
     """
     sets = [read_truth(folder) for folder in truth]
+    views = SixViews.read(six_views) if six_views else None
     empty = [no_hands / name for name in Album(no_hands).names()] if no_hands else []
     if no_hands and not empty:
         raise InputError(f"{no_hands}: holds no photos")
@@ -58,6 +63,10 @@ def main(
             accuracy = rows.accuracy_rows(photos, turns, hinted, estimator.hand_model == "open")
             name = photos.folder.name if photos.folder.name not in sections else str(photos.folder)
             sections[name] = [*accuracy, *rows.time_rows(turns, stages=number == 0)]
+        if views:
+            hinted = [estimator.predict(photo, cropped=True, side="right")[0] for photo in track(views.photos, "Views")]
+            theirs = [ask(read_photo(photo).pixels)[0] for photo in track(views.photos, "Views, by MediaPipe")]
+            sections["six_views"] = list(rows.view_rows(views, hinted, theirs))
         if empty:
             turns = take_turns(estimator, ask, empty, "No hands")
             sections["No hands"] = [rows.false_hand_row(turns), *rows.time_rows(turns)]

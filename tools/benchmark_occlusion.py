@@ -15,6 +15,7 @@ from handkb.evaluation.occlusion.held_out import held_out_radii
 from handkb.evaluation.occlusion.trials import run_trials
 from handkb.evaluation.samples import read_samples
 from handkb.evaluation.versus import peer
+from handkb.hand.conventions import named_convention
 from handkb.inference.estimator import HandEstimator
 
 ERASING = tuple(f"erase-{strength}" for strength in STRENGTHS)
@@ -55,8 +56,9 @@ def main(
         raise InputError("expected at least one folder of data, one checkpoint and one occlusion")
     names = [f"{kind}-{strength}" for kind in KINDS for strength in STRENGTHS] if "all" in occlusions else occlusions
     chosen = list(dict.fromkeys(Occlusion.parse(name, seed) for name in names))
-    distinct = len({path.resolve().name for path in data}) == len(data)
-    sets = {path.resolve().name if distinct else str(path): read_samples(path, most, protocol, mano) for path in data}
+    titles = [named_convention(path)[0].resolve().name for path in data]
+    titles = titles if len(set(titles)) == len(data) else list(map(str, data))
+    sets = {title: read_samples(path, most, protocol, mano) for title, path in zip(titles, data, strict=True)}
     estimators = {name: HandEstimator(name, device, mano=mano) for name in checkpoints}
     out.mkdir(parents=True, exist_ok=True)
     with peer.running_for_all(mediapipe_python or peer.install_mediapipe()) if mediapipe else nullcontext() as ask:

@@ -18,7 +18,7 @@ def calibrate(
     """Fit a checkpoint's error bars, write the numbers to its manifest, and print held-out coverage.
 
     Args:
-        folders: Each holds photos and truth.npz.
+        folders: Each holds photos and truth.npz. FOLDER:mano says that its joints follow MANO's convention.
         checkpoint: The folder of the checkpoint to change.
         device: auto, cpu or cuda.
         mano: The MANO file of a checkpoint that was trained with one.

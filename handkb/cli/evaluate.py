@@ -12,6 +12,7 @@ from handkb.data.foreign_labels import Annotations
 from handkb.evaluation.flat import score_flat
 from handkb.evaluation.scoring import lift_set, predict_set, score, score_placement
 from handkb.evaluation.truth import TruthSet, read_truth
+from handkb.hand.conventions import named_convention
 from handkb.inference.estimator import HandEstimator
 from handkb.inference.importing import read_annotations
 
@@ -28,7 +29,8 @@ def evaluate(
     """Measure a checkpoint on photos with 3D truth: with no hint, and told that each is one hand of a known side.
 
     Args:
-        folders: Each holds photos and truth.npz, and perhaps mediapipe.npz to compare with. Or 2D labels, which are
+        folders: Each holds photos and truth.npz, and perhaps mediapipe.npz to compare with. FOLDER:mano says that
+            its joints follow MANO's convention, as FreiHAND's do. Or 2D labels, which are
             scored with no hint: a file from `handkb label`, a COCO-keypoints file, or a YOLO-pose folder.
         checkpoint: default, resnet50, or a folder.
         out: Also write the figures to this JSON file.
@@ -62,7 +64,7 @@ def evaluate(
 
 
 def _read(path: Path) -> TruthSet | Annotations:
-    if (path / "truth.npz").exists():
+    if (named_convention(path)[0] / "truth.npz").exists():
         return read_truth(path)
     try:
         return read_annotations(path)
@@ -79,6 +81,11 @@ def _lines(scores: dict[str, Any]) -> list[str]:
         "right_side": "side correct: {right_side:.1%}",
         "joint_error_mm": "aligned joint error: {joint_error_mm:.2f} mm "
         "(95 %: {joint_error_interval_mm[0]:.1f} to {joint_error_interval_mm[1]:.1f})",
+        "convention": "that is in the convention {convention}; joints_m itself: {unmapped_error_mm:.2f} mm",
+        "unrotated_error_mm": "without aligning the rotation: {unrotated_error_mm:.2f} mm",
+        "bend_error_deg": "error of the angles: {bend_error_deg:.1f} degrees at the outer joints, "
+        "{knuckle_error_deg:.1f} at the knuckles",
+        "curled_pip_bias_deg": "PIP joints bent over 80 degrees read {curled_pip_bias_deg:+.1f}",
         "keypoint_error_px": "2D error: {keypoint_error_px:.2f} px",
         "depth_error": "wrist depth: median error {depth_error:.1%}; inside its interval: {depth_coverage:.1%}",
         "pck": "keypoints within a tenth of the hand's extent: {pck:.1%}",
@@ -87,6 +94,7 @@ def _lines(scores: dict[str, Any]) -> list[str]:
         "kc": "hands over a limit by more than 5 degrees: {violation_rate:.1%}; KC {kc:.2g}",
         "ratio": "MediaPipe found {mediapipe_found}; on the {both_found} that both found, "
         "{both_error_mm:.2f} mm against its {mediapipe_error_mm:.2f} ({ratio:.3f} x)",
+        "mediapipe_mapped_error_mm": "MediaPipe with a map of its own: {mediapipe_mapped_error_mm:.2f} mm",
     }
     return [template.format(**scores) for name, template in templates.items() if name in scores]
 

@@ -46,6 +46,10 @@ class _Read(NamedTuple):
     keypoints_px: np.ndarray | None
     block: int
 
+    def joints_m(self) -> np.ndarray:
+        """The predicted ones in the truth's convention, and the true ones."""
+        return np.stack([self.hand.joints_as(self.sample.convention), self.sample.joints_m])
+
 
 def calibrate(
     estimator: HandEstimator, sets: Sequence[TruthSet], occluded: bool = False
@@ -102,8 +106,16 @@ def _joint_coverages(evidence: dict[tuple[str, str], Evidence]) -> Iterator[Cove
         yield Coverage("joint", folder + suffix, first, second)
 
 
+def _blocks(truth: TruthSet) -> np.ndarray:
+    """All photos of one instant share a block."""
+    if truth.instants is None:
+        return blocks_of(len(truth.photos))
+    instants, ranks = np.unique(truth.instants, return_inverse=True)
+    return np.asarray(blocks_of(len(instants))[ranks])
+
+
 def _clean(estimator: HandEstimator, truth: TruthSet) -> Iterator[_Read]:
-    rows = list(zip(truth.photos, of_truth(truth), blocks_of(len(truth.photos)), strict=True))
+    rows = list(zip(truth.photos, of_truth(truth), _blocks(truth), strict=True))
     for photo, sample, block in track(rows, f"Reading {truth.folder.name}"):
         (hand,) = estimator.predict(read_photo(photo), cropped=True, side=sample.side)
         yield _Read(hand, sample, sample.keypoints_px, block)
@@ -114,7 +126,7 @@ def _occluded(estimator: HandEstimator, truth: TruthSet) -> Iterator[_Read]:
     kinds = [kind for other in KINDS[1:] for kind in (KINDS[0], other)]
     occlusions = [Occlusion(kind, strength, seed=SEED) for kind in kinds for strength in STRENGTHS]
     copies = max(1, 10 * len(occlusions) // len(truth.photos))
-    rows = [row for row in zip(of_truth(truth), blocks_of(len(truth.photos)), strict=True) for _ in range(copies)]
+    rows = [row for row in zip(of_truth(truth), _blocks(truth), strict=True) for _ in range(copies)]
     for number, (sample, block) in enumerate(track(rows, f"Reading {truth.folder.name}, occluded")):
         picture = sample.under(occlusions[number % len(occlusions)])
         for hand in estimator.predict(picture.pixels)[:1]:
@@ -123,7 +135,7 @@ def _occluded(estimator: HandEstimator, truth: TruthSet) -> Iterator[_Read]:
 
 def _misses_mm(reads: Sequence[_Read]) -> np.ndarray:
     """From each aligned true joint to the predicted one, in the camera's frame and at the truth's scale."""
-    joints_m, truth_m = np.stack([(read.hand.joints_m, read.sample.joints_m) for read in reads], 1)
+    joints_m, truth_m = np.stack([read.joints_m() for read in reads], 1)
     offsets = joints_m - align(truth_m, joints_m)
     lengths = np.linalg.norm(align(joints_m, truth_m) - truth_m, axis=-1, keepdims=True)
     return np.asarray(1000 * lengths * offsets / (np.linalg.norm(offsets, axis=-1, keepdims=True) + 1e-12))
@@ -147,7 +159,7 @@ def _ratios(reads: Sequence[_Read], rule: Rule) -> dict[str, np.ndarray]:
     def mixed(name: str, floor: np.ndarray | float) -> np.ndarray:
         return np.sqrt((rule.disagreement * part("epistemic", name)) ** 2 + part("aleatoric", name) ** 2 + floor**2)
 
-    joints_m, truth_m = np.stack([(read.hand.joints_m, read.sample.joints_m) for read in reads], 1)
+    joints_m, truth_m = np.stack([read.joints_m() for read in reads], 1)
     # The flexion of each digit's two outer joints.
     reach_deg = mixed("angle_deg", ANGLE_FLOOR_DEG).reshape(-1, 5, 3, 3)[:, :, 1:, 0].reshape(-1, 10)
     floors_mm = rule.floors_mm(np.array([[hand.aleatoric_mm] for hand in hands]))
@@ -156,6 +168,8 @@ def _ratios(reads: Sequence[_Read], rule: Rule) -> dict[str, np.ndarray]:
         "depth": np.abs(_misses_mm(reads)[..., 2]) / mixed("depth_mm", floors_mm / np.sqrt(3)),
     }
     if reads[0].keypoints_px is not None:
-        errors_px = np.linalg.norm([read.hand.keypoints_px - read.keypoints_px for read in reads], axis=-1)
+        errors_px = np.linalg.norm(
+            [read.hand.keypoints_as(read.sample.convention) - read.keypoints_px for read in reads], axis=-1
+        )
         ratios["keypoint"] = errors_px / [hand.keypoint_radius_px for hand in hands]
     return ratios

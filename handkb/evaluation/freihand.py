@@ -33,8 +33,9 @@ def predict_split(estimator: HandEstimator, split: Split) -> Predictions:
     for index in track(range(len(split.photos)), "Evaluating"):
         camera = Camera.from_matrix(split.intrinsics[index])
         (hand,) = estimator.predict(split.photos[index], cropped=True, side="right", camera=camera)
-        factor = split.scales_m[index] / np.linalg.norm(hand.joints_m[10] - hand.joints_m[9])
-        rows.append((factor * hand.joints_m, factor * hand.vertices_m, hand.member_poses))
+        joints_m = hand.joints_as(split.convention)
+        factor = split.scales_m[index] / np.linalg.norm(joints_m[10] - joints_m[9])
+        rows.append((factor * joints_m, factor * hand.vertices_m, hand.member_poses))
     return Predictions(*map(np.stack, zip(*rows, strict=True)))
 
 

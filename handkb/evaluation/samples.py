@@ -11,17 +11,17 @@ from jaxtyping import Float
 
 from handkb.core.errors import InputError
 from handkb.data import arctic, freihand
+from handkb.data.freihand import VALIDATION_SHARE
 from handkb.data.occlusion import Occluded, Occlusion
 from handkb.evaluation.truth import TruthSet, read_truth
 from handkb.hand.camera import Camera
+from handkb.hand.conventions import Convention, named_convention
 from handkb.hand.skeleton import Side
 from handkb.imaging.crop import Crop, Image
 from handkb.imaging.photo import read_photo
 from handkb.inference.finder import HandFinder
 
 T = TypeVar("T")
-VALIDATION_SHARE = 0.05
-"""What `tools/train_freihand.py` holds out, unless it is told otherwise."""
 ARCTIC_PX, ARCTIC_FRAME = 256, 2.0
 """An ARCTIC hand is cut out at this size, in a square this much wider than itself: about as FreiHAND frames one."""
 
@@ -34,6 +34,7 @@ class Sample:
     joints_m: Float[np.ndarray, "21 3"]
     keypoints_px: Float[np.ndarray, "21 2"] | None = None
     vertices_m: Float[np.ndarray, "vertices 3"] | None = None
+    convention: Convention | None = None
 
     @cached_property
     def landmarks_px(self) -> Float[np.ndarray, "21 2"]:
@@ -55,7 +56,7 @@ def read_samples(
     """At most `most`, evenly spaced. With `mano`, ARCTIC's right hands get their true vertices."""
     if most is not None and most < 1:
         raise InputError(f"most must be at least 1, not {most}")
-    if (path / "truth.npz").exists():
+    if (named_convention(path)[0] / "truth.npz").exists():
         return _spaced(list(of_truth(read_truth(path))), most)
     if root := arctic.find_root(path):
         hands = _spaced(arctic.read_arctic(root, protocol, cropped=(root / "cropped_images").is_dir()), most)
@@ -75,7 +76,9 @@ def of_truth(truth: TruthSet) -> Iterator[Sample]:
             None if rows is None else rows[n] for rows in (truth.keypoints_px, truth.vertices_m)
         )
         name = photo.relative_to(truth.folder).with_suffix("").as_posix()
-        yield Sample(name, partial(_pixels, photo), truth.sides[n], truth.joints_m[n], keypoints_px, vertices_m)
+        yield Sample(
+            name, partial(_pixels, photo), truth.sides[n], truth.joints_m[n], keypoints_px, vertices_m, truth.convention
+        )
 
 
 def _of_freihand(split: freihand.Split) -> Iterator[Sample]:
@@ -83,7 +86,7 @@ def _of_freihand(split: freihand.Split) -> Iterator[Sample]:
     for n, (photo, joints_m) in enumerate(zip(split.photos, split.joints_m, strict=True)):
         keypoints_px = Camera.from_matrix(split.intrinsics[n]).project(joints_m)
         vertices_m = None if split.vertices_m is None else split.vertices_m[n]
-        yield Sample(photo.stem, partial(_pixels, photo), "right", joints_m, keypoints_px, vertices_m)
+        yield Sample(photo.stem, partial(_pixels, photo), "right", joints_m, keypoints_px, vertices_m, split.convention)
 
 
 def _of_arctic(hands: Sequence[arctic.ArcticHand], mano: Path | None) -> Iterator[Sample]:
@@ -99,7 +102,9 @@ def _of_arctic(hands: Sequence[arctic.ArcticHand], mano: Path | None) -> Iterato
         vertices_m = None
         if model is not None and hand.side == "right":
             vertices_m = hand.joints_m[0] + model.mesh_of_smplx(*np.split(hand.mano, [3, 48]))
-        yield Sample(hand.name, partial(_pixels, hand.photo, crop), hand.side, hand.joints_m, keypoints_px, vertices_m)
+        yield Sample(
+            hand.name, partial(_pixels, hand.photo, crop), hand.side, hand.joints_m, keypoints_px, vertices_m, "mano"
+        )
 
 
 def _pixels(photo: Path, crop: Crop | None = None) -> Image:

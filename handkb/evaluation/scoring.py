@@ -6,12 +6,23 @@ from typing import Any
 import numpy as np
 
 from handkb.core.progress import track
-from handkb.evaluation.metrics import aligned_errors_mm, knowledge_scores, mean_interval
+from handkb.evaluation.metrics import (
+    FINGER_PIPS,
+    aligned_errors_mm,
+    bends_deg,
+    knowledge_scores,
+    knuckle_bends_deg,
+    mean_interval,
+    unrotated_errors_mm,
+)
 from handkb.evaluation.truth import TruthSet
 from handkb.hand.anatomy import JointLimits
 from handkb.hand.camera import Camera
+from handkb.hand.conventions import MEDIAPIPE_WORLD, joint_map
 from handkb.inference.estimator import HandEstimator
 from handkb.inference.result import Hand
+
+CURLED_DEG = 80.0
 
 
 def predict_set(estimator: HandEstimator, truth: TruthSet, hinted: bool) -> list[Hand | None]:
@@ -49,22 +60,32 @@ def score_placement(estimator: HandEstimator, truth: TruthSet) -> dict[str, Any]
 
 
 def score(predicted: Sequence[Hand | None], truth: TruthSet, limits: JointLimits) -> dict[str, Any]:
-    """Errors are over the hands found. Beside MediaPipe, both are scored on the photos that both find."""
+    """Errors are over the hands found, in the set's convention. Beside MediaPipe, on the photos that both find."""
     found = np.array([hand is not None for hand in predicted])
     hands = [hand for hand in predicted if hand is not None]
     scores: dict[str, Any] = {"photos": len(found), "found": len(hands)}
     if not hands:
         return scores
-    errors_mm = aligned_errors_mm(np.stack([hand.joints_m for hand in hands]), truth.joints_m[found])
+    joints_m, truth_m = np.stack([hand.joints_as(truth.convention) for hand in hands]), truth.joints_m[found]
+    errors_mm, instants = (
+        aligned_errors_mm(joints_m, truth_m),
+        None if truth.instants is None else truth.instants[found],
+    )
     scores |= {
         "right_side": float(np.mean(np.array([hand.side for hand in hands]) == np.array(truth.sides)[found])),
         "joint_error_mm": float(errors_mm.mean()),
-        "joint_error_interval_mm": mean_interval(errors_mm.mean(1)),
+        "joint_error_interval_mm": mean_interval(errors_mm.mean(1), groups=instants),
+        **angle_scores(joints_m, truth_m),
         "joint_coverage": float(np.mean(errors_mm <= [hand.joint_radius_mm for hand in hands])),
         **knowledge_scores(limits, np.stack([hand.member_poses for hand in hands])),
     }
+    if truth.convention is not None:
+        own_mm = float(aligned_errors_mm(np.stack([hand.joints_m for hand in hands]), truth_m).mean())
+        scores |= {"convention": truth.convention, "unmapped_error_mm": own_mm}
+    if truth.intrinsics is not None:
+        scores["unrotated_error_mm"] = float(unrotated_errors_mm(joints_m, truth_m).mean())
     if truth.keypoints_px is not None:
-        offsets_px = np.stack([hand.keypoints_px for hand in hands]) - truth.keypoints_px[found]
+        offsets_px = np.stack([hand.keypoints_as(truth.convention) for hand in hands]) - truth.keypoints_px[found]
         scores["keypoint_error_px"] = float(np.linalg.norm(offsets_px, axis=-1).mean())
     if truth.mediapipe_m is not None:
         theirs = np.isfinite(truth.mediapipe_m).all((1, 2))
@@ -73,4 +94,19 @@ def score(predicted: Sequence[Hand | None], truth: TruthSet, limits: JointLimits
             ours_mm = float(errors_mm[theirs[found]].mean())
             theirs_mm = float(aligned_errors_mm(truth.mediapipe_m[both], truth.joints_m[both]).mean())
             scores |= {"both_error_mm": ours_mm, "mediapipe_error_mm": theirs_mm, "ratio": ours_mm / theirs_mm}
+            if truth.convention == "mano":
+                mapped_m = joint_map(MEDIAPIPE_WORLD, "mano") @ truth.mediapipe_m[both]
+                scores["mediapipe_mapped_error_mm"] = float(aligned_errors_mm(mapped_m, truth.joints_m[both]).mean())
+    return scores
+
+
+def angle_scores(joints_m: np.ndarray, truth_m: np.ndarray) -> dict[str, float]:
+    """Mean errors of the bends between bones, and the bias at the PIP joints that are truly curled."""
+    bends, true_bends = bends_deg(joints_m), bends_deg(truth_m)
+    scores = {
+        "bend_error_deg": float(np.abs(bends - true_bends).mean()),
+        "knuckle_error_deg": float(np.abs(knuckle_bends_deg(joints_m) - knuckle_bends_deg(truth_m)).mean()),
+    }
+    if (curled := true_bends[:, FINGER_PIPS] > CURLED_DEG).any():
+        scores["curled_pip_bias_deg"] = float((bends - true_bends)[:, FINGER_PIPS][curled].mean())
     return scores

@@ -1,15 +1,14 @@
 """A folder of photos with 3D truth: one hand in each photo, and `truth.npz` beside them or their folder."""
 
-import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from handkb.core.errors import InputError
-from handkb.core.limits import MAX_LABEL_BYTES, check_bytes
+from handkb.data.arrays import read_arrays
+from handkb.hand.conventions import CONVENTIONS, Convention, check_convention, named_convention
 from handkb.hand.skeleton import SIDES, Side
 from handkb.imaging.album import Album
 
@@ -26,11 +25,17 @@ class TruthSet:
     vertices_m: Float[np.ndarray, "n vertices 3"] | None = None
     intrinsics: Float[np.ndarray, "n 4"] | None = None
     """fx, fy, cx and cy. With them, `joints_m` is taken to be in the camera's frame."""
+    convention: Convention | None = None
+    """Where the set puts its joints. A hand is compared with it through `Hand.joints_as`."""
+    instants: Int[np.ndarray, " n"] | None = None
+    """Photos with one number show one hand at one moment, so their errors are not independent."""
 
 
 def read_truth(folder: Path) -> TruthSet:
+    """`FOLDER:mano` names the convention of a set whose `truth.npz` does not."""
+    folder, convention = named_convention(folder)
     path = folder / "truth.npz"
-    arrays = _arrays(path, "names", "joints_m", "side")
+    arrays = read_arrays(path, "names", "joints_m", "side")
     names = [str(name) for name in arrays["names"].ravel()]
     sides = np.resize(arrays["side"], len(names)).tolist()
     if not names or arrays["side"].size not in (1, len(names)) or not set(sides) <= set(SIDES):
@@ -49,13 +54,21 @@ def read_truth(folder: Path) -> TruthSet:
     intrinsics = None
     if "intrinsics" in arrays and arrays["intrinsics"].shape == (len(names), 4):  # Any other layout is ignored.
         intrinsics = _points(path, arrays, "intrinsics", (len(names), 4))
-    return TruthSet(folder, photos, sides, joints_m, arrays.get("keypoints_px"), mediapipe, vertices_m, intrinsics)
+    if convention is None and "convention" in arrays:
+        if (named := str(arrays["convention"]).strip().lower()) not in CONVENTIONS:
+            raise InputError(f"{path}: convention is {named!r}; expected one of {', '.join(CONVENTIONS)}")
+        convention = check_convention(named)
+    instants = _points(path, arrays, "instant", (len(names),)).astype(int) if "instant" in arrays else None
+    keypoints_px = arrays.get("keypoints_px")
+    return TruthSet(
+        folder, photos, sides, joints_m, keypoints_px, mediapipe, vertices_m, intrinsics, convention, instants
+    )
 
 
 def _mediapipe(path: Path, names: list[str]) -> np.ndarray | None:
     if not path.exists():
         return None
-    arrays = _arrays(path, "names", "joints_m")
+    arrays = read_arrays(path, "names", "joints_m")
     if arrays["names"].tolist() != names:
         raise InputError(f"{path}: its names are not those of truth.npz, in the same order")
     return _points(path, arrays, "joints_m", (len(names), 21, 3))
@@ -65,19 +78,3 @@ def _points(path: Path, arrays: dict[str, np.ndarray], name: str, shape: tuple[i
     if arrays[name].shape != shape or arrays[name].dtype.kind not in "fiu":
         raise InputError(f"{path}: {name} is {arrays[name].dtype} {arrays[name].shape}; expected numbers {shape}")
     return arrays[name].astype(float)
-
-
-def _arrays(path: Path, *required: str) -> dict[str, np.ndarray]:
-    try:
-        with path.open("rb") as file, np.load(file) as archive:
-            check_bytes(path, sum(member.file_size for member in archive.zip.infolist()), MAX_LABEL_BYTES)
-            arrays = dict(archive)
-    except InputError:
-        raise
-    except FileNotFoundError as error:
-        raise InputError(f"{path}: no such file") from error
-    except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path}: not an npz file of plain arrays") from error
-    if missing := [name for name in required if name not in arrays]:
-        raise InputError(f"{path}: lacks {', '.join(missing)}")
-    return arrays

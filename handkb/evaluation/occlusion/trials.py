@@ -97,7 +97,7 @@ def vertex_error_mm(hand: Hand, sample: Sample) -> float | None:
         return None
     if hand.vertices_m.shape == sample.vertices_m.shape:
         return float(aligned_errors_mm(hand.vertices_m, sample.vertices_m).mean())
-    moved_m = align(hand.joints_m, sample.joints_m, also=hand.vertices_m)
+    moved_m = align(hand.joints_as(sample.convention), sample.joints_m, also=hand.vertices_m)
     return 1000 * float(KDTree(moved_m).query(sample.vertices_m)[0].mean())
 
 
@@ -111,7 +111,7 @@ def _scored(lost: Trial, hand: Hand | PeerHand, sample: Sample, estimator: HandE
         lost.block,
         lost.hidden,
         lost.finger,
-        aligned_errors_mm(hand.joints_m, sample.joints_m),
+        aligned_errors_mm(hand.joints_as(sample.convention), sample.joints_m),
         hand.side == sample.side,
     )
     if not (isinstance(hand, Hand) and estimator and hand.epistemic and hand.aleatoric):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import PIL.Image
+from numpy.typing import ArrayLike
 
 from handkb.core.files import atomic
 from handkb.core.progress import track
@@ -21,12 +22,14 @@ def write_occluded(folder: Path, samples: Sequence[Sample], occlusion: Occlusion
             PIL.Image.fromarray(picture.pixels).save(temporary, compress_level=1)
         keypoints_px.append(picture.keypoints_px)
         hidden.append(picture.hidden)
-    arrays = {
+    arrays: dict[str, ArrayLike] = {
         "names": names,
         "side": [s.side for s in samples],
         "joints_m": [s.joints_m for s in samples],
         "hidden": hidden,
     }
+    if convention := samples[0].convention:
+        arrays["convention"] = convention
     if all(sample.keypoints_px is not None for sample in samples):
         arrays["keypoints_px"] = keypoints_px
     if all(sample.vertices_m is not None for sample in samples):

@@ -14,6 +14,7 @@ import numpy as np
 
 from handkb.core.errors import DownloadError, InputError
 from handkb.core.progress import progress
+from handkb.hand.conventions import MEDIAPIPE_WORLD, Convention, joint_map
 from handkb.hand.skeleton import Side
 from handkb.imaging.crop import Image
 from handkb.network.pretrained import MEDIAPIPE_WHEEL, home
@@ -25,6 +26,13 @@ class PeerHand(NamedTuple):
     side: Side
     keypoints_px: np.ndarray
     joints_m: np.ndarray
+
+    def joints_as(self, convention: Convention | None) -> np.ndarray:
+        """Its world landmarks have a map into MANO's convention alone."""
+        return joint_map(MEDIAPIPE_WORLD, "mano") @ self.joints_m if convention == "mano" else self.joints_m
+
+    def keypoints_as(self, convention: Convention | None) -> np.ndarray:
+        return joint_map("mediapipe", "mano") @ self.keypoints_px if convention == "mano" else self.keypoints_px
 
 
 Peer = Callable[[Image], tuple[PeerHand | None, float]]
