@@ -13,7 +13,7 @@ COMMANDS = {
     "fit": "make meshes and error bars from 2D keypoints alone",
     "demo": "serve the demo page",
     "label": "make 2D labels for photos, with a model",
-    "train": "train a hand checkpoint from 2D labels, or another task by its name",
+    "train": "train a hand checkpoint from 2D or 3D labels, or another task by its name",
     "reproduce": "measure one of the paper's tables on MNIST or CIFAR",
     "evaluate": "measure a checkpoint on photos with 3D truth or 2D labels",
     "calibrate": "fit a checkpoint's error bars to photos with 3D truth",

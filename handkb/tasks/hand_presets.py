@@ -21,10 +21,10 @@ WITHOUT_STAGE1: dict[Method, Method] = {
 class Tuning:
     """A network with tuned stages is first trained by the recipe with them frozen. Stage 2 then goes on like this."""
 
-    epochs: float = 4
-    learning_rate: float = 6e-4
-    batch_size: int = 32
-    later_epochs: float = 0.05
+    epochs: float = 2.7
+    learning_rate: float = 5e-4
+    batch_size: int = 64
+    later_epochs: float = 0.02
     later_rate: float = 0.03
 
     def __post_init__(self) -> None:
@@ -84,8 +84,16 @@ PRESETS = {
     ),
     "supervised": Experiment(
         Architecture(neck="spatial", channels=512, depth_sigma=True, landmark_channels=63, refine=True, tuned_stages=1),
-        replace(_FROZEN, epochs=8, later_epochs=0.2, max_rounds=2, schedule=replace(_FROZEN.schedule, epsilon=1e-3)),
-        HandLoss(tails=4.0, contact=True),
+        replace(
+            _FROZEN,
+            epochs=4,
+            later_epochs=0.1,
+            max_rounds=2,
+            stage1=Stage1(epochs=0.1, laplace_batches=20),
+            kc_examples=1024,
+            schedule=replace(_FROZEN.schedule, alpha=60.0, beta=300.0, epsilon=1e-3),
+        ),
+        HandLoss(tails=4.0, contact=True, joint_weight=2.0),
         draws=1,
         occluded=0.25,
     ),

@@ -51,9 +51,11 @@ def train_hands(
     description |= {"sources": list(map(asdict, examples.sources))} if examples.sources else {}
     description |= {"backgrounds": backgrounds.digest()} if backgrounds else {}
     warms_up = architecture.tuned_stages and not start
-    opening = folder / "frozen" if warms_up else folder
-    for claimed in (opening, folder):  # Before hours of features, and not after them.
-        claim_folder(claimed, description)
+    opening, frozen_run = folder / "frozen" if warms_up else folder, {"architecture": asdict(architecture.frozen())}
+    frozen_run |= {name: value for name, value in description.items() if name not in ("architecture", "tuning")}
+    claim_folder(folder, description)  # Before hours of features, and not after them.
+    if warms_up:
+        claim_folder(opening, frozen_run)
     task = HandTask(architecture, hand, experiment.loss, None, imagenet, first, examples.sources)
     viewed = partial(
         Views,
@@ -70,7 +72,7 @@ def train_hands(
         task = replace(task, projection=cache.projection)
         if warms_up:
             heads = train(
-                replace(task, architecture=architecture.frozen()), cache, recipe, opening, machine, description
+                replace(task, architecture=architecture.frozen()), cache, recipe, opening, machine, frozen_run
             )
             task, recipe, earlier = replace(task, start=_drawn(heads)), experiment.tuning.after(recipe), heads.rounds
         data = cache.of_maps(architecture.tuned_stages) if architecture.tuned_stages else cache
