@@ -33,7 +33,7 @@ def main(table: Path, photos: Path, /, out: Path = Path("labels")) -> None:
         joints_m, intrinsics = (rows[name][chosen].astype(float) for name in ("joints_m", "intrinsics"))
         hands = {
             image_name(row): [HandLabel.of_joints("right", joints, Camera(*camera))]
-            for row, joints, camera in zip(chosen, joints_m, intrinsics, strict=True)
+            for row, joints, camera in zip(chosen.tolist(), joints_m, intrinsics, strict=True)
         }
         write_labels(path := out / f"freihand-{kind}.jsonl", Labels(photos, labeller, hands, Source("mano", trust)))
         print(f"{path}: {len(hands)} hands")

@@ -50,7 +50,7 @@ class Examples:
 
     def take(self, indices: np.ndarray) -> "Examples":
         arrays = {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)}
-        return replace(self, **{name: values[indices] for name, values in arrays.items()})  # type: ignore[arg-type]
+        return replace(self, **{name: values[indices] for name, values in arrays.items()})
 
     def weighted(self, weights: Sequence[float]) -> "Examples":
         """Each album's examples, as many times as its weight says. With 1.5, every second one is there twice."""

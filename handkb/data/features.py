@@ -149,7 +149,7 @@ def cache_features(views: Views, draws: int, extractor: Extractor, projection_fi
                 advance(len(missing.pop(path)))
     parts = [load_tensors(path) for path in chunks]
     labels, shape = {name: torch.cat([part[name] for part, _ in parts]) for name in parts[0][0]}, parts[0][1]["shape"]
-    cache = FeatureCache(folder, projection.cpu(), np.arange(total), shape=tuple(shape), **labels)
+    cache = FeatureCache(folder, projection.cpu(), np.arange(total), shape=tuple(shape), input="features", **labels)
     stages = extractor.architecture.tuned_stages
     for kept in [cache, cache.of_maps(stages)] if stages else [cache]:
         if not (file := folder / f"{kept.input}.f16").exists() or file.stat().st_size < 2 * total * np.prod(kept.shape):

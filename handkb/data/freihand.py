@@ -74,9 +74,10 @@ def training_examples(root: Path, validation_share: float, versions: Sequence[Ve
 def training_labels(root: Path) -> Labels:
     """The 3D labels of the samples that are not held out, in each version whose images are there."""
     intrinsics, joints_m = _training_tables(root)
-    samples, folder, photos = len(intrinsics), root / "training/rgb", {}
+    samples, folder = len(intrinsics), root / "training/rgb"
     offsets, (kept, _) = _version_offsets(folder, samples), split_samples(samples, VALIDATION_SHARE)
     _require_images(folder, np.add.outer(offsets, kept).ravel())
+    photos: dict[str, list[HandLabel]] = {}
     for sample in kept:
         label = HandLabel.of_joints("right", joints_m[sample], Camera.from_matrix(intrinsics[sample]))
         photos |= {image_name(offset + sample): [label] for offset in offsets}

@@ -114,9 +114,10 @@ class HandEstimator:
         photos = [brightened(read_photo(image)) for image in images]
         located = [self.locate(photo, cropped, side, box) for photo in photos]
         pairs = [(photo, target) for photo, targets in zip(photos, located, strict=True) for target in targets]
+        pairs = [(photo, target) for photo, target in pairs if target.answer is None]
         answers = iter(self.runtime.answer(self._rows(pairs)) if pairs else ())
         found = [
-            self.assemble(photo, targets, [next(answers) for _ in targets], camera) if targets else []
+            self.assemble(photo, targets, [t.answer or next(answers) for t in targets], camera) if targets else []
             for photo, targets in zip(photos, located, strict=True)
         ]
         return [[with_length(hand, hand_length_m) for hand in hands] for hands in found]
@@ -178,10 +179,13 @@ class HandEstimator:
         looks = [sighting, sighting.rival] if sighting.view.mirrored else [sighting.rival, sighting]
         targets = [self.frame(look, side) for look, side in zip(looks, SIDES, strict=True)]
         encoded = self.encode(photo, targets)
-        readings = [consensus(answer, self.runtime.rig) for answer in self.runtime.answer(encoded)]
+        answers = self.runtime.answer(encoded)
+        readings = [consensus(answer, self.runtime.rig) for answer in answers]
         strains = list(map(strain, looks, [target.crop for target in targets], readings))
         best, doubt = np.argmin(strains), bool(np.ptp(strains) < CLEAR_MARGIN)
-        return targets[best]._replace(score=sighting.presence, encoded=encoded[best], side_in_doubt=doubt)
+        return targets[best]._replace(
+            score=sighting.presence, encoded=encoded[best], side_in_doubt=doubt, answer=answers[best]
+        )
 
     def frame(self, sighting: Sighting, side: Side) -> Target:
         """The crop that this checkpoint expects. The sighting has been read as that side."""
@@ -209,7 +213,8 @@ class HandEstimator:
         readings = [consensus(answer, self.runtime.rig) for answer in answers]
         scales = (reading.scale * target.crop.size_px / 2 for target, reading in zip(targets, readings, strict=True))
         camera = camera or photo_camera(photo, max(scales))
-        assembler = Assembler(self.runtime, self.calibration, self.refine, camera, photo.pixels.shape[1::-1])
+        size_px, to_keypoints = photo.pixels.shape[1::-1], self.architecture.refine_to_keypoints
+        assembler = Assembler(self.runtime, self.calibration, self.refine, camera, size_px, to_keypoints)
         return list(map(assembler.hand, targets, answers, readings))
 
 

@@ -42,7 +42,8 @@ def train_hands(
     stages first trains with them frozen, in the subfolder `frozen`. `backgrounds` replace green screens.
     """
     architecture, recipe, first = experiment.architecture, experiment.recipe, load_network(start) if start else None
-    if start and replace(start.architecture, refine=architecture.refine) not in (architecture, architecture.frozen()):
+    refinement = {"refine": architecture.refine, "refine_to_keypoints": architecture.refine_to_keypoints}
+    if start and replace(start.architecture, **refinement) not in (architecture, architecture.frozen()):
         raise InputError(f"{start.folder}: a run that starts from it cannot change its architecture")
     device = start_processes(machine)
     chosen, _ = examples.split(experiment.share, recipe.seed)
@@ -51,8 +52,9 @@ def train_hands(
     description |= {"sources": list(map(asdict, examples.sources))} if examples.sources else {}
     description |= {"backgrounds": backgrounds.digest()} if backgrounds else {}
     warms_up = architecture.tuned_stages and not start
-    opening, frozen_run = folder / "frozen" if warms_up else folder, {"architecture": asdict(architecture.frozen())}
-    frozen_run |= {name: value for name, value in description.items() if name not in ("architecture", "tuning")}
+    opening = folder / "frozen" if warms_up else folder
+    frozen_run = {name: value for name, value in description.items() if name != "tuning"}
+    frozen_run["architecture"] = asdict(architecture.frozen())
     claim_folder(folder, description)  # Before hours of features, and not after them.
     if warms_up:
         claim_folder(opening, frozen_run)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import PIL.Image
-from numpy.typing import ArrayLike
 
 from handkb.core.files import atomic
 from handkb.core.progress import track
@@ -22,7 +21,7 @@ def write_occluded(folder: Path, samples: Sequence[Sample], occlusion: Occlusion
             PIL.Image.fromarray(picture.pixels).save(temporary, compress_level=1)
         keypoints_px.append(picture.keypoints_px)
         hidden.append(picture.hidden)
-    arrays: dict[str, ArrayLike] = {
+    arrays: dict[str, object] = {
         "names": names,
         "side": [s.side for s in samples],
         "joints_m": [s.joints_m for s in samples],
