@@ -133,11 +133,11 @@ def test_real_photos_get_their_sides_and_every_fingertip(estimator, data, name, 
         assert tips.max() < 0.25 and tips.mean() < 0.15
 
 
-@pytest.mark.parametrize("name", ["realworld", "freihand"])
+@pytest.mark.parametrize("name", ["realworld", "freihand:mano"])
 def test_the_default_checkpoint_beats_mediapipe_and_keeps_to_the_limits(estimator, data, name):
     truth = read_truth(data / "eval" / name)
     scores = score(predict_set(estimator, truth, hinted=False), truth, estimator.model.limits)
-    assert scores["mediapipe_error_mm"] == pytest.approx({"realworld": 10.1, "freihand": 15.3}[name], abs=0.1)
+    assert scores["mediapipe_error_mm"] == pytest.approx({"realworld": 10.1, "freihand:mano": 15.3}[name], abs=0.1)
     assert scores["both_found"] >= scores["mediapipe_found"] - 1
     assert scores["ratio"] < 0.92  # A guard against regressions, with room for another machine's rounding.
     assert scores["violation_rate"] < 0.01

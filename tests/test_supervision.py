@@ -25,8 +25,11 @@ from handkb.hand.posing import pose_hand
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import read_photo
 from handkb.inference.importing import import_labels
+from handkb.network import mediapipe, pretrained
 from handkb.network.architecture import Architecture
+from handkb.network.compiled import Session
 from handkb.network.mediapipe import LandmarkNetwork
+from handkb.network.tflite_to_onnx import convert
 from handkb.network.tuned_stages import TunedStages
 from handkb.tasks.hand import HandLoss, HandTask
 from handkb.tasks.hand_joints import JOINT_SCALE_M, articulation_nll
@@ -161,7 +164,7 @@ def test_untrained_stages_are_mediapipes_and_store_none_of_its_weights(examples,
     pixels, tuned = read_photo(examples["spread"]).pixels, TunedStages(stages)
     reading = LandmarkNetwork()(Crop.whole(pixels).cut(pixels))
     fine, coarse = (maps[0].detach() for maps in tuned(torch.tensor(reading.encoding(stages))[None]))
-    np.testing.assert_allclose(coarse.mean((1, 2)), reading.features, atol=1e-3)
+    np.testing.assert_allclose(tuned.pooled(coarse[None])[0], reading.features, atol=1e-3)
     np.testing.assert_allclose(fine, reading.maps[-1], atol=1e-2)
     assert not any(tensor.any() for tensor in tuned.state_dict().values())
 
@@ -183,3 +186,13 @@ def test_the_supervised_preset_learns_freihands_layout_and_tunes_the_encoder(fre
     assert (tmp_path / "run/frozen/prior.safetensors").exists() and len(trained.training["rounds"]) == 2
     (tmp_path / "run/checkpoint/manifest.json").unlink()
     assert run(*call.split()) == 0 and (tmp_path / "run/checkpoint/weights.safetensors").read_bytes() == weights
+
+
+@pytest.mark.parametrize("lite", [False, True])
+def test_pruning_leaves_mediapipes_outputs_as_they_were(examples, lite):
+    file, pixels = pretrained.LANDMARK_LITE if lite else pretrained.LANDMARK, read_photo(examples["victory"]).pixels
+    whole = convert(pretrained.mediapipe_file(file).read_bytes(), mediapipe._OUTPUTS[file])
+    pruned, crop = mediapipe.onnx_model(file), np.float32(Crop.whole(pixels).cut(pixels).transpose(2, 0, 1)[None] / 255)
+    assert len(pruned) < 0.95 * len(whole)
+    for ours, theirs in zip(Session(pruned)(crop), Session(whole)(crop), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-3 * np.abs(theirs).max())

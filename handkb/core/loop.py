@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -100,7 +101,7 @@ class Loop:
         seed = derive_seed(self.recipe.seed, phase)
         recent: list[Tensors] = []
         self.model.train()
-        with progress(title, steps, position.step, show=self.run.writes) as advance:
+        with progress(title, steps, position.step, show=self.run.writes) as advance, _without_denormals():
             for batch in batches.load(seed, position.step, steps):
                 self._seed(seed, position.step, self.accelerator.process_index)
                 share = _annealing(before + position.step, length) if self.recipe.anneal else 1.0
@@ -193,6 +194,16 @@ class Loop:
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
+
+
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Weight decay shrinks an unused weight without end, and a CPU multiplies the tiniest floats very slowly."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def _annealing(step: int, steps: int) -> float:

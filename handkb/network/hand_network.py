@@ -11,7 +11,7 @@ from handkb.core.task import Tensors
 from handkb.hand.model import HandModel, Skeleton
 from handkb.network.architecture import Architecture
 from handkb.network.encoders import FROZEN_CHANNELS, RESNET_FEATURES, ResNet
-from handkb.network.mediapipe import LANDMARK_FEATURES, LANDMARK_MAPS
+from handkb.network.mediapipe import LANDMARK_MAPS
 from handkb.network.neck import NECK_FEATURES, Heatmaps, PosePooling, SpatialNeck
 from handkb.network.projection import Projection
 from handkb.network.regressor import Estimate, Regressor
@@ -47,7 +47,9 @@ class HandNetwork(nn.Module):
         spatial, tuned = architecture.neck == "spatial", architecture.tuned_stages
         self.neck = SpatialNeck(channels) if spatial and not tuned else None
         self.stages = TunedStages(tuned) if tuned else None
-        self.pooling = PosePooling(LANDMARK_MAPS[-1][0], LANDMARK_FEATURES, channels) if spatial and tuned else None
+        self.pooling = (
+            PosePooling(LANDMARK_MAPS[-1][0], self.stages.channels, channels) if spatial and self.stages else None
+        )
         self.input = "crops" if trunks else "maps" if tuned else "features"
         if not frozen:
             features = RESNET_FEATURES
@@ -85,7 +87,7 @@ class HandNetwork(nn.Module):
             return torch.stack([trunk(inputs["crops"]) for trunk in self.trunks]), None
         if self.stages is not None and self.projection is not None:
             fine, coarse = self.stages(inputs["maps"].float())
-            features = self.projection(coarse.mean((2, 3)))
+            features = self.projection(self.stages.pooled(coarse))
             local, heatmaps = (0, None) if self.pooling is None else self.pooling(fine, coarse)
             return (features + local)[None], heatmaps
         features = inputs["features"].float()

@@ -24,10 +24,11 @@ _OUTPUTS = {
 
 def onnx_model(file: WheelFile) -> bytes:
     def translate() -> Arrays:
+        from handkb.network.pruning import without_unread_channels
         from handkb.network.tflite_to_onnx import convert
 
         model = convert(pretrained.mediapipe_file(file).read_bytes(), _OUTPUTS[file])
-        return {"model": np.frombuffer(model, np.uint8)}
+        return {"model": np.frombuffer(model if file == pretrained.PALM else without_unread_channels(model), np.uint8)}
 
     return cached(file.sha256, translate)["model"].tobytes()
 

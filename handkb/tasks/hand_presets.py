@@ -21,7 +21,7 @@ WITHOUT_STAGE1: dict[Method, Method] = {
 class Tuning:
     """A network with tuned stages is first trained by the recipe with them frozen. Stage 2 then goes on like this."""
 
-    epochs: float = 2.7
+    epochs: float = 3.5
     learning_rate: float = 5e-4
     batch_size: int = 64
     later_epochs: float = 0.02
