@@ -45,8 +45,6 @@ class Assembler:
     camera: Camera
     size_px: tuple[int, ...] | None
     """The photo's width and height."""
-    to_keypoints: bool = True
-    """Whether refinement takes its step towards the finder's keypoints."""
 
     def hand(self, target: Target, answer: Answer, reading: Consensus, missing: np.ndarray | None = None) -> Hand:
         """`missing` says which keypoints were not seen, where that is known."""
@@ -98,7 +96,7 @@ class Assembler:
         rig, posed = self.runtime.rig, partial(self.runtime.posture, shape=answer.shape)
         variances = np.square(PRIOR_SHARE * reading.angle_spread_rad).ravel()
         pose, placement = posture.pose, Placement.of(transform, target.side)
-        if self.to_keypoints and target.sighting is not None:
+        if target.sighting is not None:
             sigmas = answer.member_sigmas.mean(0) / np.sqrt(1.001 - target.sighting.hidden)
             seen = Seen(target.sighting.keypoints_px, sigmas * target.crop.size_px / 2)
             pose, placement = towards(seen, posture, placement, variances, rig, self.camera)

@@ -213,8 +213,7 @@ class HandEstimator:
         readings = [consensus(answer, self.runtime.rig) for answer in answers]
         scales = (reading.scale * target.crop.size_px / 2 for target, reading in zip(targets, readings, strict=True))
         camera = camera or photo_camera(photo, max(scales))
-        size_px, to_keypoints = photo.pixels.shape[1::-1], self.architecture.refine_to_keypoints
-        assembler = Assembler(self.runtime, self.calibration, self.refine, camera, size_px, to_keypoints)
+        assembler = Assembler(self.runtime, self.calibration, self.refine, camera, photo.pixels.shape[1::-1])
         return list(map(assembler.hand, targets, answers, readings))
 
 

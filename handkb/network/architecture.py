@@ -38,8 +38,6 @@ class Architecture:
     """Move each answer towards the keypoints that found the hand, and its digits out of each other."""
     tuned_stages: int = 0
     """How many of the landmark network's last stages are trained: 1 is that of 7 x 7 cells, and 2 adds 14 x 14."""
-    refine_to_keypoints: bool = True
-    """Whether refinement takes its step towards MediaPipe's keypoints. It always keeps the limits and parts digits."""
 
     def __post_init__(self) -> None:
         for name, hint in get_type_hints(type(self)).items():

@@ -22,7 +22,7 @@ GAIN = 5.0
 
 
 class _Convolution(nn.Module):
-    """Depthwise filters stay as they are. They hold 6 % of the weights, and their gradient would double a step."""
+    """Depthwise filters stay as they are. They hold few of the weights, and their gradient would double a step."""
 
     weight: Tensor
     bias: Tensor

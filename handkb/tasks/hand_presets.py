@@ -83,7 +83,14 @@ PRESETS = {
         occluded=0.45,
     ),
     "supervised": Experiment(
-        Architecture(neck="spatial", channels=512, depth_sigma=True, landmark_channels=63, refine=True, tuned_stages=1),
+        Architecture(
+            neck="spatial",
+            channels=512,
+            depth_sigma=True,
+            landmark_channels=63,
+            refine=True,
+            tuned_stages=1,
+        ),
         replace(
             _FROZEN,
             epochs=4,

@@ -42,8 +42,7 @@ def train_hands(
     stages first trains with them frozen, in the subfolder `frozen`. `backgrounds` replace green screens.
     """
     architecture, recipe, first = experiment.architecture, experiment.recipe, load_network(start) if start else None
-    refinement = {"refine": architecture.refine, "refine_to_keypoints": architecture.refine_to_keypoints}
-    if start and replace(start.architecture, **refinement) not in (architecture, architecture.frozen()):
+    if start and replace(start.architecture, refine=architecture.refine) not in (architecture, architecture.frozen()):
         raise InputError(f"{start.folder}: a run that starts from it cannot change its architecture")
     device = start_processes(machine)
     chosen, _ = examples.split(experiment.share, recipe.seed)
