@@ -1,8 +1,8 @@
 """Left or right, where the classifiers are unsure: the side as which the picture reads better.
 
 Read as the wrong side, a hand looks less like a right hand to the landmark network. It also has to be reversed in
-depth, which its joints' limits forbid, so the members disagree. The weights are a logistic regression's, for the
-`default` checkpoint, on 1,965 doubtful FreiHAND photos that were not trained on, about half of them mirrored.
+depth, which its joints' limits forbid, so the members disagree. The weights are a logistic regression's, for a
+checkpoint of the `robust` preset, on 1,965 doubtful FreiHAND photos that it had not seen, about half of them mirrored.
 """
 
 import numpy as np
