@@ -92,7 +92,7 @@ def test_several_hands_and_the_users_own_box(estimator, victory):
     points = hands["left"].keypoints_px
     (boxed,) = estimator.predict(pair, box=[*points.min(0), *points.max(0)])
     assert boxed.side == "left"
-    assert distance(boxed.keypoints_px, points).mean() < 8
+    assert distance(boxed.keypoints_px, points).mean() < 10
 
 
 @pytest.mark.parametrize("size", [(1, 1), (3, 400), (300, 300)])

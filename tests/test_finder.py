@@ -64,11 +64,13 @@ def test_every_small_hand_lies_whole_in_a_tile(shape):
 def test_the_fit_corrects_more_sides_than_it_spoils(estimator, data):
     """FreiHAND's hands are all right hands. These ones are mirrored, so that no bias towards right can pass.
 
-    Neither the checkpoint nor the probes were trained on them. The gain is a few in a hundred, so it takes many.
+    The checkpoint was not trained on them. The gain is a few in a hundred, so it takes many.
     """
     album, finder, votes = Album(data / "train/freihand.tar"), HandFinder(), []
-    for name in [name for name in album.names() if int(Path(name).stem) >= 14000][::4]:
-        pixels = np.ascontiguousarray(album.read(name).pixels[:, ::-1])
+    held_out = np.load(data / "train/freihand_labels.npz")["split"] == "validation"
+    photos = [album.read(name) for name in album.names() if held_out[int(Path(name).stem)]]
+    for photo in [*photos, *map(read_photo, sorted((data / "eval/freihand_validation/images").iterdir()))]:
+        pixels = np.ascontiguousarray(photo.pixels[:, ::-1])
         if (seen := finder.find_all(pixels)) and seen[0].rival is not None:
             votes.append((seen[0].side() == "left", estimator.predict(pixels)[0].side == "left"))
     by_classifier, by_fit = np.sum(votes, 0)

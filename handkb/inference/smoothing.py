@@ -15,7 +15,7 @@ from handkb.inference.result import Hand
 _COUNTS = (45, 9, 2, 1)
 """Angles; the entries of the wrist's rotation; the ray to the middle knuckle; the logarithm of its depth."""
 _KNUCKLE = 9
-NOISE_SHARES = (0.1, 0.1, 0.06, 0.1)
+NOISE_SHARES = (0.16, 0.16, 0.1, 0.16)
 """Most of an error stays from frame to frame. These shares of the error bars count as noise."""
 ACCELERATIONS = np.repeat([0.5, 0.3, 0.03, 0.02], _COUNTS)
 """Variance gained by each velocity in a second."""
