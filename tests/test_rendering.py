@@ -14,9 +14,10 @@ from scipy.spatial.transform import Rotation
 from handkb import InputError
 from handkb.data.backgrounds import Backgrounds
 from handkb.data.labels import read_labels
-from handkb.data.pose_sets import fit_poses, read_pose_set
+from handkb.data.pose_sets import FREE_STEPS, fit_poses, read_pose_set
 from handkb.hand.gestures import gesture
 from handkb.hand.posing import pose_hand
+from handkb.hand.skeleton import TIP_KEYPOINTS
 from handkb.imaging.crop import Crop
 from handkb.rendering.lighting import Lighting
 from handkb.rendering.props import held_object
@@ -52,7 +53,8 @@ def test_a_held_object_faces_outwards_and_leaves_the_joints_outside(open_hand):
     for held in objects:
         mesh = trimesh.Trimesh(*held, process=False)
         beyond_m = ((hand.joints_m[:, None] - mesh.triangles_center) * mesh.face_normals).sum(-1)
-        assert mesh.volume > 0 and beyond_m.max(1).min() > -0.002  # The tips lie on the skin, which it presses.
+        assert mesh.volume > 0 and np.delete(beyond_m.max(1), TIP_KEYPOINTS).min() > 0
+        assert beyond_m.max(1).min() > -0.005  # The tips lie on the skin, which it presses.
 
 
 def test_poses_are_recovered_from_turned_joints_and_a_broken_limit_shows(open_hand):
@@ -60,8 +62,8 @@ def test_poses_are_recovered_from_turned_joints_and_a_broken_limit_shows(open_ha
     poses[1, 7, 0] = np.radians(-40)
     joints_m = open_hand.skeleton(torch.tensor(poses).float(), torch.zeros(2, 10)).keypoints_m.numpy()
     joints_m = joints_m @ Rotation.random(random_state=0).as_matrix() + 0.3
-    (free, _), (held, misses) = (fit_poses(open_hand, joints_m, weight) for weight in (0.01, 1.0))
-    np.testing.assert_allclose(free[:, 3:, 0], poses[:, 3:, 0], atol=np.radians(7))
+    (free, _), (held, misses) = fit_poses(open_hand, joints_m, 0.01, FREE_STEPS), fit_poses(open_hand, joints_m, 1.0)
+    np.testing.assert_allclose(free[:, 3:, 0], poses[:, 3:, 0], atol=0.06)
     assert open_hand.limits.broken(free).tolist() == [False, True] and not open_hand.limits.broken(held).any()
     assert misses[0].max() < 0.05 and misses[1].max() > 0.1
 

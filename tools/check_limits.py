@@ -7,7 +7,7 @@ import torch
 import tyro
 
 from handkb.cli.reporting import guarded
-from handkb.data.pose_sets import fit_poses, in_wrist_frame, read_pose_set
+from handkb.data.pose_sets import FREE_STEPS, fit_poses, in_wrist_frame, read_pose_set
 from handkb.hand.anatomy import TOLERANCE_DEG
 from handkb.hand.open_hand import OpenHand
 from handkb.hand.skeleton import ANGLES
@@ -27,7 +27,7 @@ def main(pose_sets: list[Path], /, most: int = 2000) -> None:
     model = OpenHand()
     for path in pose_sets:
         joints_m = read_pose_set(path, most)
-        (poses, _), (_, misses) = (fit_poses(model, joints_m, weight) for weight in (FREE, 1.0))
+        (poses, _), (_, misses) = fit_poses(model, joints_m, FREE, FREE_STEPS), fit_poses(model, joints_m, 1.0)
         broken = (model.limits.excess(poses).rad2deg() > TOLERANCE_DEG).numpy()
         shares = broken.reshape(len(poses), -1).mean(0)
         base = torch.cosine_similarity(in_wrist_frame(model, joints_m)[:, 1].mean(0), model.keypoints[1], 0).acos()

@@ -15,7 +15,8 @@ from handkb.hand.gestures import gesture
 from handkb.hand.open_hand import OpenHand
 from handkb.hand.skeleton import TIP_KEYPOINTS
 
-STEPS, RATE = 120, 0.08
+STEPS, FREE_STEPS, RATE = 120, 600, 0.08
+"""Without the limits to guide it, a curled finger passes through false twists, and needs `FREE_STEPS` to settle."""
 PINCH_M, PINCH_WEIGHT = 0.03, 2000.0
 """A fingertip this near to the thumb's keeps its distance from it, which the bones' directions alone would not."""
 _PALM = [0, 5, 9, 13, 17]
@@ -29,7 +30,7 @@ def in_wrist_frame(model: OpenHand, joints_m: Float[np.ndarray, "n 21 3"]) -> Fl
 
 
 def fit_poses(
-    model: OpenHand, joints_m: Float[np.ndarray, "n 21 3"], limit_weight: float
+    model: OpenHand, joints_m: Float[np.ndarray, "n 21 3"], limit_weight: float, steps: int = STEPS
 ) -> tuple[Float[torch.Tensor, "n 15 3"], Float[torch.Tensor, "n 15"]]:
     """The angles that point each bone as the given one, and by how many radians each bone still misses.
 
@@ -47,8 +48,8 @@ def fit_poses(
     directions, true_gaps_m, shape = bones(target), gaps_m(target), torch.zeros(10)
     pose = torch.tensor(gesture("relaxed"), dtype=torch.float32).repeat(len(target), 1, 1).requires_grad_()
     adam = torch.optim.Adam([pose], RATE, betas=(0.8, 0.95))
-    annealing = torch.optim.lr_scheduler.CosineAnnealingLR(adam, STEPS)
-    for _ in range(STEPS):
+    annealing = torch.optim.lr_scheduler.CosineAnnealingLR(adam, steps)
+    for _ in range(steps):
         joints = model.skeleton(pose, shape.expand(len(pose), -1)).keypoints_m
         pinches = ((gaps_m(joints) - true_gaps_m) * (true_gaps_m < PINCH_M)).square().sum()
         loss = (bones(joints) - directions).square().sum() + limit_weight * (PINCH_WEIGHT * pinches)
