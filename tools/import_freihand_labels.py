@@ -17,25 +17,31 @@ KINDS = {
     "carried": ("FreiHAND's authors, moved into this camera by a model", Trust(0.3, 0.6, 1.0)),
     "triangulated": ("model-labelled from eight views", Trust(0.3, 0.4, 0.5)),
 }
+UNTRUSTED = {"carried": ("FreiHAND's authors; exact in articulation, but misplaced by a model", Trust(0.0, 0.0, 1.0))}
 
 
-def main(table: Path, photos: Path, /, out: Path = Path("labels")) -> None:
-    """Only the trusted rows of the `train` split are written.
+def main(table: Path, photos: Path, /, out: Path = Path("labels"), untrusted: bool = False) -> None:
+    """Only rows of the `train` split are written.
 
     Args:
         table: freihand_labels.npz.
         photos: The folder of FreiHAND's 32,560 green-screen photos.
         out: The folder for the label files.
+        untrusted: Instead of the trusted rows, write the carried ones that miss their photo. No pose is trained on
+            those, and their articulation is exact, so they show a checkpoint's errors on new photos.
     """
     rows = read_arrays(table, "split", "trusted", "source", "joints_m", "intrinsics")
-    for kind, (labeller, trust) in KINDS.items():
-        chosen = np.flatnonzero((rows["split"] == "train") & rows["trusted"] & (rows["source"] == kind))
+    for kind, (labeller, trust) in (UNTRUSTED if untrusted else KINDS).items():
+        chosen = np.flatnonzero((rows["split"] == "train") & (rows["trusted"] != untrusted) & (rows["source"] == kind))
         joints_m, intrinsics = (rows[name][chosen].astype(float) for name in ("joints_m", "intrinsics"))
         hands = {
             image_name(row): [HandLabel.of_joints("right", joints, Camera(*camera))]
             for row, joints, camera in zip(chosen.tolist(), joints_m, intrinsics, strict=True)
         }
-        write_labels(path := out / f"freihand-{kind}.jsonl", Labels(photos, labeller, hands, Source("mano", trust)))
+        write_labels(
+            path := out / f"freihand-{'untrusted' if untrusted else kind}.jsonl",
+            Labels(photos, labeller, hands, Source("mano", trust)),
+        )
         print(f"{path}: {len(hands)} hands")
 
 

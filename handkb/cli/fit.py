@@ -6,7 +6,7 @@ from pathlib import Path
 import tyro
 
 from handkb.cli.inputs import distinct_stems
-from handkb.cli.reporting import Failures
+from handkb.cli.reporting import Failures, report
 from handkb.core.errors import InputError
 from handkb.data.intrinsics import read_intrinsics
 from handkb.hand.skeleton import Side
@@ -56,6 +56,9 @@ def fit(
         export_hands(out / stem, hands, estimator, export)
         about = {"photo": str(folder / name), "keypoints": str(labels), "hand_model": estimator.hand_model}
         print(f"{name}: {len(hands)} fitted -> {write_results(out / stem, photo.pixels, hands, about)['json']}")
+        for hand in hands:
+            if hand.verdict == "unlike the training data":
+                report(f"{labels}, {name}: {hand.reason}")
     return failed.status
 
 

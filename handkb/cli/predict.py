@@ -37,6 +37,8 @@ def predict(
     export: tuple[Export, ...] = (),
     most: int = 2,
     resume: bool = False,
+    mirrored: bool = False,
+    fill_gaps: bool = False,
 ) -> int:
     """Write STEM.json, STEM.overlay.jpg and STEM.glb for each photo; STEM.jsonl, .overlay.mp4 and .csv for a video.
 
@@ -54,12 +56,16 @@ def predict(
         export: Further files: a rigged GLB, BVH, NPZ; and for photos OBJ, PLY and a CSV of joints and angles.
         most: The most hands to follow at once in a video.
         resume: Keep the results in OUT that were made from the same files, checkpoint and options.
+        mirrored: The inputs are mirror images, as selfies often are. The results are of the picture flipped back.
+        fill_gaps: In a video, interpolate a hand that is lost for up to a third of a second, and mark it as filled.
     """
     if not inputs:
         report("predict needs at least one photo, video or folder; see handkb predict --help")
         return WRONG_CALL
     length_m, failed = check_length(hand_length_mm and hand_length_mm / 1000), Failures()
-    options = Options(cropped, box, side, read_intrinsics(intrinsics), length_m, most, export, mano)
+    options = Options(
+        cropped, box, side, read_intrinsics(intrinsics), length_m, most, export, mano, mirrored, fill_gaps
+    )
     if not (stems := {path: out / stem for path, stem in name_photos(inputs, failed).items()}):
         return FAILED
     job = Job(HandEstimator(checkpoint, device, mano=mano), checkpoint, stems, options, resume)

@@ -73,10 +73,15 @@ def replace_green_screen(
     background: Callable[[np.random.Generator, int], Image] = random_background,
 ) -> Image:
     """A square picture with a new background if it has a green screen, and else as it is."""
+    without_spill, screen = key_green_screen(image)
+    if screen.mean() < MIN_GREEN_SHARE:
+        return image
+    return cv2.blendLinear(without_spill, background(random, len(image)), 1 - screen, screen)
+
+
+def key_green_screen(image: Image) -> tuple[Image, np.ndarray]:
+    """The picture without its green cast, and each pixel's share of green screen, from 0 to 1."""
     red, green, blue = cv2.split(image)
     other = cv2.max(red, blue)
     screen = ((cv2.subtract(green, other) / (green + np.float32(20)) - 0.04) / 0.08).clip(0, 1)
-    if screen.mean() < MIN_GREEN_SHARE:
-        return image
-    without_spill = cv2.merge([red, cv2.min(green, other), blue])
-    return cv2.blendLinear(without_spill, background(random, len(image)), 1 - screen, screen)
+    return cv2.merge([red, cv2.min(green, other), blue]), screen

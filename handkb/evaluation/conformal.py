@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 from scipy.optimize import minimize
 
 from handkb.inference.error_bars import FLOOR_GROUPS
+from handkb.inference.verdict import PROMISED_MM, PROMISED_RISK
 
 LEVEL = 0.9
 FOLDS = 5
@@ -49,15 +50,15 @@ def blocks_of(count: int) -> Int[np.ndarray, " count"]:
 
 
 def quantile(sets: Sequence[np.ndarray], level: float = LEVEL) -> float:
-    """The 90 % point, with every set given the same weight."""
+    """The 90 % point, with every set given the same weight, and split conformal's allowance for one more value."""
     sets = [values for values in sets if values.size]
     weights = np.concatenate([np.full(values.size, 1 / values.size) for values in sets])
     values = np.concatenate([values.ravel() for values in sets])
-    return float(np.quantile(values, level, weights=weights, method="inverted_cdf"))
+    return float(np.quantile(values, min(level * (1 + 1 / len(values)), 1), weights=weights, method="inverted_cdf"))
 
 
 def fit_rule(groups: Sequence[Evidence]) -> Rule:
-    """The five numbers with the least pinball loss. Split conformal then sets the factor exactly."""
+    """The weight and the floors with the least pinball loss, and the factor that covers nine in ten of these errors."""
     groups = [group for group in groups if len(group.blocks)]
 
     def pinball(logs: np.ndarray) -> float:
@@ -69,8 +70,21 @@ def fit_rule(groups: Sequence[Evidence]) -> Rule:
         pinball, np.log([3, 2, 1, 1, 0.5]), bounds=[(None, None), *[np.log(WEIGHTS)] * 4], options={"eps": 1e-3}
     )
     _, disagreement, *floors = np.exp(found.x).round(3).tolist()
-    unit = Rule(1.0, disagreement, tuple(floors))
+    return conformal_rule(Rule(1.0, disagreement, tuple(floors)), groups)
+
+
+def conformal_rule(rule: Rule, groups: Sequence[Evidence]) -> Rule:
+    """The rule with split conformal's factor. That holds for new photos if these did not shape the rule."""
+    unit = rule._replace(factor=1.0)
     return unit._replace(factor=max(quantile([group.errors_mm / unit.radii_mm(group) for group in groups]), 1e-3))
+
+
+def reliable_radius_mm(radii_mm: Float[np.ndarray, " hands"], errors_mm: Float[np.ndarray, " hands"]) -> float | None:
+    """The greatest mean radius up to which the hands keep the promise, even if one more were to break it."""
+    order = np.argsort(radii_mm)
+    risks = (np.cumsum(errors_mm[order] > PROMISED_MM) + 1) / (np.arange(len(order)) + 2)
+    kept = radii_mm[order][risks <= PROMISED_RISK]
+    return round(float(kept[-1]), 2) if len(kept) else None
 
 
 def rules_without_each_block(groups: Sequence[Evidence]) -> list[Rule] | None:

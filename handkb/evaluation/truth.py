@@ -1,6 +1,6 @@
 """A folder of photos with 3D truth: one hand in each photo, and `truth.npz` beside them or their folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,8 @@ from handkb.data.arrays import read_arrays
 from handkb.hand.conventions import CONVENTIONS, Convention, check_convention, named_convention
 from handkb.hand.skeleton import SIDES, Side
 from handkb.imaging.album import Album
+
+RUN = 25
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,13 @@ class TruthSet:
     """Where the set puts its joints. A hand is compared with it through `Hand.joints_as`."""
     instants: Int[np.ndarray, " n"] | None = None
     """Photos with one number show one hand at one moment, so their errors are not independent."""
+
+    def half(self, number: int) -> "TruthSet":
+        """Every other run of `RUN` photos, starting with run 0 or 1: one half to calibrate on, and one to judge by."""
+        rows = np.flatnonzero(np.arange(len(self.photos)) // RUN % 2 == number)
+        arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        photos, sides = [self.photos[n] for n in rows], [self.sides[n] for n in rows]
+        return replace(self, photos=photos, sides=sides, **arrays)  # type: ignore[arg-type]
 
 
 def read_truth(folder: Path) -> TruthSet:

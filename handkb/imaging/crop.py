@@ -17,6 +17,7 @@ from handkb.core.errors import InputError
 CROP_SIZE = 224
 Image = UInt8[np.ndarray, "height width 3"]
 
+SKIN_RGB = (0.97, 0.73, 0.6)
 _PALM_AND_FIRST_JOINTS = [0, 1, 2, 3, 5, 6, 9, 10, 13, 14, 17, 18]
 
 
@@ -27,6 +28,10 @@ class Crop:
     angle_rad: float = 0.0
     """Turns the photo's axes, clockwise on screen, into the crop's."""
     mirrored: bool = False
+    tinted: bool = False
+    """Its pixels take the colour of skin, in which the networks also recognise a glove or a grey picture."""
+    reflected: bool = False
+    """Beyond its edge the photo is reflected, which makes a hand that the edge cuts look more like a whole one."""
 
     @classmethod
     def whole(cls, image: Image) -> "Crop":
@@ -75,7 +80,8 @@ class Crop:
     def moved(self, turn_rad: float = 0.0, zoom: float = 1.0, shift: tuple[float, float] = (0.0, 0.0)) -> "Crop":
         """Turned, `zoom` times as wide, and shifted in its own coordinates."""
         x, y = self.to_photo(np.array(shift))
-        return Crop((float(x), float(y)), self.size_px * zoom, self.angle_rad + turn_rad, self.mirrored)
+        size_px, angle_rad = self.size_px * zoom, self.angle_rad + turn_rad
+        return replace(self, centre_px=(float(x), float(y)), size_px=size_px, angle_rad=angle_rad)
 
     def flipped(self) -> "Crop":
         return replace(self, mirrored=not self.mirrored)
@@ -88,13 +94,15 @@ class Crop:
         if reduction >= 2:  # Bilinear sampling alone would alias.
             image, corner = self._reduced(image, reduction)
             linear, origin = linear / reduction, (origin - corner + 0.5) / reduction - 0.5
-        return cv2.warpAffine(
+        border = cv2.BORDER_REFLECT if self.reflected else cv2.BORDER_REPLICATE
+        pixels = cv2.warpAffine(
             image,
             np.column_stack([linear, origin]),
             (size, size),
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-            borderMode=cv2.BORDER_REPLICATE if replicate else cv2.BORDER_CONSTANT,
+            borderMode=border if replicate else cv2.BORDER_CONSTANT,
         )
+        return skin_tinted(pixels) if self.tinted else pixels
 
     def _reduced(self, image: Image, factor: int) -> tuple[Image, np.ndarray]:
         """The part of the photo under the crop, averaged in blocks of `factor`, and its top-left pixel."""
@@ -107,6 +115,13 @@ class Crop:
         if factor > 4:  # Sixteen pixels of a block are enough, and spare reading all of a large photo.
             part = cv2.resize(part, (2 * blocks).tolist(), interpolation=cv2.INTER_LINEAR)
         return cv2.resize(part, blocks.tolist(), interpolation=cv2.INTER_AREA), low
+
+
+def skin_tinted(image: Image) -> Image:
+    """Each pixel's brightest channel, in the colour of skin."""
+    red, green, blue = cv2.split(image)
+    brightest = cv2.max(cv2.max(red, green), blue)
+    return cv2.merge([cv2.convertScaleAbs(brightest, alpha=share) for share in SKIN_RGB])
 
 
 def upright_angle(wrist_px: np.ndarray, knuckle_px: np.ndarray) -> float:

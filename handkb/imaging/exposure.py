@@ -1,10 +1,11 @@
-"""Brightening a dark photo for the networks, which lose a hand in it long before a person does."""
+"""Dark and grey photos, in which the networks lose a hand long before a person does."""
 
 from dataclasses import replace
 
 import cv2
 import numpy as np
 
+from handkb.imaging.crop import Image
 from handkb.imaging.photo import Photo
 
 WHITE, BRIGHT_SHARE = 128, 0.001
@@ -12,7 +13,14 @@ WHITE, BRIGHT_SHARE = 128, 0.001
 MAX_GAIN = 10.0
 BLUR_PX = 0.2
 """For each unit of gain, which brings up the noise too."""
+GREY_CHROMA = 8
+"""A photo is grey if the channels of nearly every pixel differ by less than this."""
 _SAMPLES_A_SIDE = 100
+
+
+def is_grey(image: Image) -> bool:
+    step = max(4 * max(image.shape) // _SAMPLES_A_SIDE, 1)
+    return bool(np.mean(np.ptp(image[::step, ::step], axis=-1) < GREY_CHROMA) > 0.99)
 
 
 def brightened(photo: Photo) -> Photo:

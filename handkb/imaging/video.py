@@ -43,8 +43,8 @@ def is_video(path: Path) -> bool:
     return not _PHOTO_START.match(head) and bool(_VIDEO_START.match(head) or path.suffix.lower() in SUFFIXES)
 
 
-def read_video(path: str | Path) -> Iterator[Frame]:
-    """Times count from the first frame. A phone's rotation and pixels that are not square are undone."""
+def read_video(path: str | Path, mirrored: bool = False) -> Iterator[Frame]:
+    """Times count from the first frame. A phone's rotation, pixels that are not square and a mirror are undone."""
     with _opened(Path(path)) as (container, stream):
         first_s, last_s, step_s = None, -np.inf, 1 / float(stream.guessed_rate or 30)
         for number, frame in enumerate(_decoded(path, container, stream), 1):
@@ -52,8 +52,8 @@ def read_video(path: str | Path) -> Iterator[Frame]:
             _check_size(path, number, width, frame.height)
             time_s = frame.time if frame.time is not None and frame.time > last_s else max(last_s + step_s, 0)
             first_s, last_s = time_s if first_s is None else first_s, time_s
-            pixels = frame.to_ndarray(format="rgb24", width=width)
-            yield Frame(np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90))), time_s - first_s)
+            pixels = np.rot90(frame.to_ndarray(format="rgb24", width=width), round(frame.rotation / 90))
+            yield Frame(np.ascontiguousarray(pixels[:, ::-1] if mirrored else pixels), time_s - first_s)
         if first_s is None:
             raise InputError(f"{path}: the video has no frame")
 

@@ -12,11 +12,12 @@ from handkb.hand.skeleton import Side
 from handkb.imaging.crop import Crop
 from handkb.inference.consensus import Consensus
 from handkb.inference.error_bars import aleatoric_m, angle_intervals, error_bars
-from handkb.inference.placement import wrist_depth_m, wrist_transform
+from handkb.inference.error_cues import error_cues
+from handkb.inference.placement import moved_depth_m, relative_radius, wrist_depth_m, wrist_transform
 from handkb.inference.refinement import Placement, Seen, separated, towards
 from handkb.inference.result import Hand
 from handkb.inference.sighting import Sighting
-from handkb.inference.verdict import judge
+from handkb.inference.verdict import Doubts, judge
 from handkb.network.manifest import Calibration
 from handkb.network.runtime import Answer, Posture, Rig, Runtime
 
@@ -33,8 +34,6 @@ class Target(NamedTuple):
     sighting: Sighting | None = None
     """The finder's reading of this hand."""
     side_in_doubt: bool = False
-    answer: Answer | None = None
-    """The ensemble's, if choosing the side has already asked for it."""
 
 
 @dataclass(frozen=True)
@@ -46,17 +45,24 @@ class Assembler:
     size_px: tuple[int, ...] | None
     """The photo's width and height."""
 
-    def hand(self, target: Target, answer: Answer, reading: Consensus, missing: np.ndarray | None = None) -> Hand:
-        """`missing` says which keypoints were not seen, where that is known."""
-        rig, hidden = self.runtime.rig, self._hidden(target, reading) if missing is None else missing.astype(float)
-        bars = error_bars(answer, reading, hidden, rig, self.calibration)
+    def hand(self, target: Target, answer: Answer, reading: Consensus, given_px: np.ndarray | None = None) -> Hand:
+        """`given_px` are the keypoints that the answer was fitted to, if it is not of a photo. NaN is a missing one."""
+        rig, sighting, seen_px = self.runtime.rig, target.sighting, given_px
+        hidden = self._hidden(target, reading) if given_px is None else np.isnan(given_px[:, 0]).astype(float)
+        if seen_px is None:
+            seen_px = sighting.keypoints_px if sighting else np.full((21, 2), np.nan)
+        misses = np.nan_to_num(np.linalg.norm(target.crop.from_photo(seen_px) - reading.keypoints, axis=-1))
+        cues = error_cues(answer, reading, hidden, misses, sighting)
+        bars = error_bars(answer, reading, hidden, cues, rig, self.calibration)
         posture = Posture(answer.pose, answer.joints_m, answer.vertices_m, answer.bone_rotations)
         transform = wrist_transform(reading, target.crop, target.side, self.camera)
         if self.refine:
             posture, transform = self._refined(target, answer, reading, posture, transform)
         epistemic_mm = 1000 * reading.epistemic_m
-        verdict, reason = judge(
-            target.score, epistemic_mm, bars.whole.joint_mm, hidden, target.side_in_doubt, self.calibration
+        doubts = Doubts(target.score, epistemic_mm, hidden, target.side_in_doubt, sighting.crowded if sighting else 0.0)
+        verdict, reason = judge(bars.whole.joint_mm, doubts, self.calibration)
+        wrist = self.calibration.wrist and self.calibration.wrist * relative_radius(
+            answer.joints_m, bars.whole.joint_mm
         )
         return Hand(
             side=target.side,
@@ -66,7 +72,7 @@ class Assembler:
             vertex_radius_mm=bars.whole.vertex_mm,
             keypoint_radius_px=bars.keypoints * target.crop.size_px / 2,
             epistemic_mm=epistemic_mm,
-            angles_deg=angle_intervals(posture.pose, bars.whole.angle_deg, rig),
+            angles_deg=angle_intervals(posture.pose, bars.angle_sides_deg, rig),
             member_poses=answer.member_poses + (posture.pose - answer.pose),
             depth_radius_mm=bars.whole.depth_mm,
             epistemic=bars.epistemic,
@@ -75,7 +81,10 @@ class Assembler:
             hidden=hidden,
             verdict=verdict,
             reason=reason,
+            wrist_depth_m=wrist_depth_m(float(transform[2, 3]), self.camera, wrist),
             hand_model=self.runtime.hand_model,
+            occlusion=max(sighting.occluded if sighting else 0.0, float(hidden.max())),
+            error_cues=cues,
         )
 
     def _hidden(self, target: Target, reading: Consensus) -> np.ndarray:
@@ -115,7 +124,6 @@ def geometry(
         "bone_rotations": posture.bone_rotations,
         "T_camera_wrist": transform,
         "camera": camera,
-        "wrist_depth_m": wrist_depth_m(float(transform[2, 3]), camera),
     }
 
 
@@ -125,10 +133,14 @@ def reposed(
     """With other parameters, its middle knuckle at `knuckle_m`, and the same error bars."""
     posture, transform = runtime.posture(pose, shape), np.eye(4)
     transform[:3, :3], transform[:3, 3] = rotation, knuckle_m - rotation @ reflection(hand.side) @ posture.joints_m[9]
-    angles = np.array(list(hand.angles_deg.values())).reshape(15, 3, 3)
+    value, *ends = np.array(list(hand.angles_deg.values())).T.reshape(3, 15, 3)
+    at_limit = np.isclose(ends, np.degrees([runtime.rig.low_rad, runtime.rig.high_rad]))
+    sides_deg = np.abs(ends - value)
+    sides_deg = np.where(at_limit, np.maximum(sides_deg, sides_deg[::-1]), sides_deg)  # A limit cut that side short.
     return replace(
         hand,
         **geometry(posture, shape, transform, hand.side, hand.camera, runtime.rig),
-        angles_deg=angle_intervals(posture.pose, np.abs(angles - angles[..., :1]).max(-1), runtime.rig),
+        angles_deg=angle_intervals(posture.pose, sides_deg, runtime.rig),
+        wrist_depth_m=moved_depth_m(hand.wrist_depth_m, float(transform[2, 3])),
         member_poses=hand.member_poses + (posture.pose - hand.pose),
     )

@@ -7,8 +7,9 @@ from jaxtyping import Float
 
 from handkb.hand.skeleton import ANGLES
 from handkb.inference.consensus import MODEL_ERROR_M, Consensus
+from handkb.inference.error_cues import Cues
 from handkb.inference.result import Angle, Radii
-from handkb.inference.spreads import Variances, through_kinematics
+from handkb.inference.spreads import Learnt, Variances, through_kinematics
 from handkb.network.manifest import Calibration
 from handkb.network.runtime import Answer, Rig
 
@@ -24,23 +25,32 @@ class ErrorBars(NamedTuple):
     aleatoric: Radii
     keypoints: Float[np.ndarray, "21"]
     """In crop coordinates."""
+    angle_sides_deg: Float[np.ndarray, "2 15 3"]
+    """How far each angle's interval reaches below it, and above."""
 
 
 def error_bars(
-    answer: Answer, reading: Consensus, hidden: Float[np.ndarray, "21"], rig: Rig, calibration: Calibration
+    answer: Answer, reading: Consensus, hidden: Float[np.ndarray, "21"], cues: Cues, rig: Rig, calibration: Calibration
 ) -> ErrorBars:
     """The square of a whole radius is the sum of the squares of its two parts and of a floor."""
+    skews = np.zeros((15, 3))
     if calibration.kinematic:
-        epistemic, aleatoric = through_kinematics(answer, reading, hidden, rig)
+        if calibration.error_model:
+            learnt = Learnt.of(calibration.error_model, cues)
+            epistemic, aleatoric = learnt.parts(reading, rig)
+            keypoints, skews = learnt.keypoints_m * reading.scale, learnt.skews
+        else:
+            epistemic, aleatoric = through_kinematics(answer, reading, hidden, rig)
+            keypoints = np.sqrt(reading.keypoint_spread**2 + hidden * aleatoric.joints * reading.scale**2)
         floor_m2 = np.square(np.take(calibration.floors, FLOOR_GROUPS) * aleatoric_m(answer))
         floor = (floor_m2, floor_m2 / 3, rig.vertex_shares @ floor_m2, np.radians(ANGLE_FLOOR_DEG) ** 2)
         epistemic = Variances(*(calibration.disagreement**2 * part for part in epistemic))
         whole = Variances(*(a + b + c for a, b, c in zip(epistemic, aleatoric, floor, strict=True)))
         radii = [_radii(variances, calibration) for variances in (whole, epistemic, aleatoric)]
-        keypoints = np.sqrt(reading.keypoint_spread**2 + hidden * aleatoric.joints * reading.scale**2)
     else:
         radii, keypoints = _by_joint(answer, reading, rig, calibration), reading.keypoint_spread
-    return ErrorBars(radii[0], radii[1], radii[2], calibration.keypoint * keypoints)
+    sides_deg = radii[0].angle_deg * np.stack([1 - skews, 1 + skews])
+    return ErrorBars(radii[0], radii[1], radii[2], calibration.keypoint * keypoints, sides_deg)
 
 
 def aleatoric_m(answer: Answer) -> float:
@@ -49,11 +59,11 @@ def aleatoric_m(answer: Answer) -> float:
 
 
 def angle_intervals(
-    pose: Float[np.ndarray, "15 3"], reach_deg: Float[np.ndarray, "15 3"], rig: Rig
+    pose: Float[np.ndarray, "15 3"], sides_deg: Float[np.ndarray, "2 15 3"], rig: Rig
 ) -> dict[str, Angle]:
     """An interval ends at the joint's limit, unless the value itself lies beyond it."""
-    low = np.maximum(pose - np.radians(reach_deg), rig.low_rad).clip(max=pose)
-    high = np.minimum(pose + np.radians(reach_deg), rig.high_rad).clip(min=pose)
+    low = np.maximum(pose - np.radians(sides_deg[0]), rig.low_rad).clip(max=pose)
+    high = np.minimum(pose + np.radians(sides_deg[1]), rig.high_rad).clip(min=pose)
     rows = np.degrees(np.stack([pose, low, high], -1)).reshape(-1, 3).tolist()
     return {name: Angle(*row) for name, row in zip(ANGLES, rows, strict=True)}
 

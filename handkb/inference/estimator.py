@@ -25,7 +25,7 @@ from handkb.inference.finder import HandFinder
 from handkb.inference.from_keypoints import hand_from_keypoints
 from handkb.inference.placement import check_length, photo_camera, with_length
 from handkb.inference.result import Hand
-from handkb.inference.sides import CLEAR_MARGIN, strain
+from handkb.inference.sides import CLEAR_ODDS
 from handkb.inference.sighting import Sighting
 from handkb.network.manifest import read_manifest
 from handkb.network.runtime import Answer, OnnxRuntime, Runtime
@@ -114,10 +114,9 @@ class HandEstimator:
         photos = [brightened(read_photo(image)) for image in images]
         located = [self.locate(photo, cropped, side, box) for photo in photos]
         pairs = [(photo, target) for photo, targets in zip(photos, located, strict=True) for target in targets]
-        pairs = [(photo, target) for photo, target in pairs if target.answer is None]
         answers = iter(self.runtime.answer(self._rows(pairs)) if pairs else ())
         found = [
-            self.assemble(photo, targets, [t.answer or next(answers) for t in targets], camera) if targets else []
+            self.assemble(photo, targets, [next(answers) for _ in targets], camera) if targets else []
             for photo, targets in zip(photos, located, strict=True)
         ]
         return [[with_length(hand, hand_length_m) for hand in hands] for hands in found]
@@ -144,12 +143,12 @@ class HandEstimator:
         image = photo.pixels
         check_side(side)
         if box is None and not cropped:
-            return [self.target(photo, sighting, side) for sighting in self.finder.find_all(image, side)]
+            return [self.target(sighting, side) for sighting in self.finder.find_all(image, side)]
         region = Crop.whole(image) if box is None else Crop.of_box(box, image)
         if self.architecture.framing == "whole" and box is None:
             side = side or self.finder.find_one(image, region).side()
             return [Target(replace(region, mirrored=side == "left"), side, 1.0)]
-        return [self.target(photo, self.finder.find_one(image, region, side), side)]
+        return [self.target(self.finder.find_one(image, region, side), side)]
 
     def encode(self, photo: Photo, targets: Sequence[Target]) -> np.ndarray:
         """The second step: a row for each target. Under torch, checkpoints of one feature cache can share them."""
@@ -172,19 +171,12 @@ class HandEstimator:
     def finder(self) -> HandFinder:
         return HandFinder(None if self._onnx else self.device)
 
-    def target(self, photo: Photo, sighting: Sighting, known: Side | None) -> Target:
-        """Where the finder doubts the side, the hand is read as both, and the better reading wins."""
-        if sighting.rival is None:
-            return self.frame(sighting, sighting.side(known))
-        looks = [sighting, sighting.rival] if sighting.view.mirrored else [sighting.rival, sighting]
-        targets = [self.frame(look, side) for look, side in zip(looks, SIDES, strict=True)]
-        encoded = self.encode(photo, targets)
-        answers = self.runtime.answer(encoded)
-        readings = [consensus(answer, self.runtime.rig) for answer in answers]
-        strains = list(map(strain, looks, [target.crop for target in targets], readings))
-        best, doubt = np.argmin(strains), bool(np.ptp(strains) < CLEAR_MARGIN)
-        return targets[best]._replace(
-            score=sighting.presence, encoded=encoded[best], side_in_doubt=doubt, answer=answers[best]
+    def target(self, sighting: Sighting, known: Side | None) -> Target:
+        """The crop of a hand that the finder has read, as the side that is known, or else as the likelier one."""
+        side = sighting.side(known)
+        doubt = known is None and abs(sighting.right_odds) < CLEAR_ODDS
+        return self.frame(sighting.read_as(side) or sighting, side)._replace(
+            score=sighting.presence, side_in_doubt=doubt
         )
 
     def frame(self, sighting: Sighting, side: Side) -> Target:

@@ -9,30 +9,50 @@ from dataclasses import replace
 
 import numpy as np
 
-from handkb.hand.skeleton import Side
+from handkb.hand.skeleton import SIDES, Side
 from handkb.imaging.crop import Crop, Image
+from handkb.imaging.exposure import is_grey
+from handkb.imaging.silhouette import silhouette
 from handkb.inference.palms import PalmDetector
 from handkb.inference.sighting import Sighting, log_odds, probability
+from handkb.inference.verdict import CROWDED
 from handkb.network import probes
 from handkb.network.mediapipe import PALM_SIZE, LandmarkNetwork
 
 QUICK_SIZE = 128
 """The detector first sees the photo this wide, which takes under half the time of its own size."""
-MIN_PALM_SCORE, SURE_PALM = 0.2, 0.5
-"""A proposal that is not sure is dropped if it lies on a hand that has been found."""
-PALM_WEIGHT = 0.8
-MIN_GLANCE = 0.02
+MIN_PALM_SCORE, SURE_PALM, MAX_DOUBTFUL = 0.1, 0.5, 2
+"""A proposal that is not sure is dropped if it lies on a hand that has been found, or is not among the best."""
+PALM_WEIGHT, LITE_WEIGHT, FULL_WEIGHT = 0.3, 0.7, 0.35
+MIN_GLANCE = 0.005
 MIN_PRESENCE = 0.5
-FIRST_EVIDENCE, LATER_EVIDENCE = 3.0, 4.5
-"""What a proposal needs, in log odds. Later views need more, since each is another chance to be wrong."""
-SURE_SIDE = 5.0
-"""The two networks' log odds of a side, added. Below this the hand is read both ways."""
+FIRST_EVIDENCE, LATER_EVIDENCE, SURE_EVIDENCE = 2.0, 2.6, 3.5
+"""What a proposal needs. Later views need more, since each is another chance to be wrong."""
+SURE_SIDE = 4.0
+"""Below these log odds of a side, the hand is read both ways."""
+VOTING_VIEWS = ((0.5, 1.2), (-0.5, 0.85))
+"""Turns and widths."""
 CONVINCING = 0.8
 """A reading of a known hand that is at least this good ends the search for a better one."""
 REFRAMED_QUALITY = 0.8
 """A better framed reading replaces the first unless its quality falls below this share."""
-SECOND_VIEWS = ((np.pi, 1.7), (-np.pi / 2, 1.0), (0.0, 2.4), (np.pi / 4, 1.25))
-"""Turns and widths of a photo that showed no hand at first. The wide ones give a tight crop a margin."""
+SECOND_VIEWS = (
+    (0.0, 1.5, True, QUICK_SIZE),
+    (np.pi, 1.7, False, PALM_SIZE),
+    (np.pi / 2, 1.1, True, QUICK_SIZE),
+    (-np.pi / 2, 1.0, False, QUICK_SIZE),
+    (0.0, 2.4, False, PALM_SIZE),
+    (-2.4, 1.7, True, QUICK_SIZE),
+    (np.pi / 4, 1.25, False, PALM_SIZE),
+    (-1.2, 0.75, True, QUICK_SIZE),
+    (2.3, 0.75, False, QUICK_SIZE),
+)
+"""Turns, widths, tints and sizes for a photo that showed no hand at first. The wide ones give a tight crop a margin,
+the tinted ones find gloves, and the others a grey hand that the tint had blended into its background."""
+REGION_VIEWS = ((1.0, False, QUICK_SIZE), (1.8, False, PALM_SIZE), (1.5, True, QUICK_SIZE))
+"""Widths, tints and sizes for a region that is known to hold a hand."""
+MAYBE_CROWDED, BESIDE_ZOOM, OVERLAP = 0.2, 1.8, 0.1
+"""When to look for a second hand beside the first, how widely, and what share of a hand counts as overlapped."""
 MIN_TILED_PX = 600
 LARGE_HAND = 0.35
 """If every hand's crop is at least this share of the photo, the quick look was enough."""
@@ -49,33 +69,41 @@ class HandFinder:
 
     def look(self, image: Image, crop: Crop, lite: bool = False) -> Sighting:
         reading = (self._lite if lite else self.landmarks)(crop.cut(image))
-        odds = np.array([log_odds(reading.presence), log_odds(reading.right)])
+        presence, right, hidden, *doubts = reading.presence, reading.right, np.zeros(21)
         if not lite:
-            odds += probes.whole_hand(probes.shipped(), reading.features)
-        presence, right = probability(odds * [1, -1 if crop.mirrored else 1]).tolist()
-        return Sighting(crop.to_photo(reading.keypoints), presence, right, crop, reading.features, None, reading)
+            odds, along_digits = probes.answers(probes.shipped(), *probes.inputs(reading))
+            presence, right, *doubts = probability(odds).tolist()
+            hidden = probability(np.append(along_digits[:, 0].mean(), along_digits[:, 1:]))
+        keypoints_px, right = crop.to_photo(reading.keypoints), 1 - right if crop.mirrored else right
+        return Sighting(keypoints_px, presence, right, crop, reading.features, None, reading, hidden, *doubts)
 
     def find_all(self, image: Image, side: Side | None = None) -> list[Sighting]:
         """Every hand of a photo, best first."""
-        whole = Crop.whole(image)
+        whole = _for_grey(image, Crop.whole(image))
         found = self._search(image, whole, side, [], FIRST_EVIDENCE, QUICK_SIZE)
         if not found or any(s.view.size_px < LARGE_HAND * whole.size_px for s in found):
             found = self._search(image, whole, side, found, FIRST_EVIDENCE)
-        for turn, zoom in SECOND_VIEWS:
-            found = found or self._search(image, whole.moved(turn, zoom), side, [], LATER_EVIDENCE)
+        for turn, zoom, tinted, size in SECOND_VIEWS:
+            view = replace(whole.moved(turn, zoom), tinted=tinted)
+            found = found or self._search(image, view, side, [], LATER_EVIDENCE, size)
         if whole.size_px >= MIN_TILED_PX and all(s.view.size_px < SMALL_HAND * whole.size_px for s in found):
             for tile in tiles(image):
-                found = self._search(image, tile, side, found, LATER_EVIDENCE)
-        return sorted(found, key=lambda sighting: -sighting.presence)
+                found = self._search(image, replace(tile, tinted=whole.tinted), side, found, LATER_EVIDENCE)
+        if len(found) == 1 and found[0].crowded > MAYBE_CROWDED:
+            found = self._search_beside(image, found[0], side)
+        return with_overlaps(sorted(found, key=lambda sighting: -sighting.presence))
 
     def find_more(self, image: Image, known: list[Sighting], side: Side | None = None) -> list[Sighting]:
         """One look for hands beside those that are being followed."""
+        if len(known) == 1 and known[0].crowded > CROWDED:
+            return self._search_beside(image, known[0], side)[1:]
+        whole = _for_grey(image, replace(Crop.whole(image), tinted=any(seen.view.tinted for seen in known)))
         needed = LATER_EVIDENCE if known else FIRST_EVIDENCE
-        return self._search(image, Crop.whole(image), side, known, needed, sure=np.inf)[len(known) :]
+        return self._search(image, whole, side, known, needed, sure=np.inf)[len(known) :]
 
     def find_at(self, image: Image, crop: Crop) -> Sighting:
         """A hand of either side, whose upright crop is known."""
-        return self._settle(image, self.look(image, crop, lite=True), None)
+        return self._settle(image, self.look(image, _for_grey(image, crop), lite=True), None)
 
     def follow(self, image: Image, last: Sighting, side: Side) -> Sighting:
         """A hand of a known side, read where it was in the frame before."""
@@ -83,22 +111,21 @@ class HandFinder:
 
     def find_one(self, image: Image, region: Crop, side: Side | None = None) -> Sighting:
         """The best reading of the one hand that `region` is known to hold. There is always one."""
-        if side == "left":
-            region = region.flipped()
-        candidates = []
-        for zoom, size in ((1.0, QUICK_SIZE), (1.8, PALM_SIZE)):  # A tight crop lacks the margin that palms need.
-            for crop, _ in self._palms(image, region.moved(zoom=zoom), 0.2, size)[:2]:
+        region, candidates = _for_grey(image, region.flipped() if side == "left" else region), []
+        for zoom, tinted, size in REGION_VIEWS:
+            view = replace(region.moved(zoom=zoom), tinted=tinted or region.tinted)
+            for crop, _ in self._palms(image, view, MIN_PALM_SCORE, size)[:2]:
                 glance = self.look(image, crop.flipped() if region.mirrored else crop, lite=True)
                 sighting = self._settle(image, glance, side)
                 if np.abs(region.from_photo(sighting.keypoints_px.mean(0))).max() < 1:
                     candidates.append(sighting)
-                    if sighting.quality(side) >= CONVINCING:
-                        return sighting
+                    if sighting.quality(side) >= CONVINCING and glance.presence >= MIN_PRESENCE:
+                        return self._with_votes(image, sighting, side)
         turn = -np.pi / 2 if region.mirrored else np.pi / 2
         sweep = [self.look(image, region.moved(turn * n, zoom)) for zoom in (0.7, 1.2) for n in range(4)]
         sweep.sort(key=lambda sighting: -sighting.quality(side))
         candidates += [self._settle(image, sighting, side) for sighting in sweep[:2]]
-        return max(candidates, key=lambda sighting: sighting.quality(side))
+        return self._with_votes(image, max(candidates, key=lambda sighting: sighting.quality(side)), side)
 
     def _search(
         self,
@@ -112,17 +139,50 @@ class HandFinder:
     ) -> list[Sighting]:
         """`known`, and the other hands that the detector sees through `view`. Only a `sure` one may lie on another."""
         found = list(known)
-        for crop, score in self._palms(image, view, MIN_PALM_SCORE, size):
-            if score < sure and any(sighting.covers(crop.centre_px) for sighting in found):
+        for rank, (crop, score) in enumerate(self._palms(image, view, MIN_PALM_SCORE, size)):
+            if score < sure and (rank >= MAX_DOUBTFUL + len(known) or any(s.covers(crop.centre_px) for s in found)):
                 continue
             if (glance := self.look(image, crop, lite=True)).presence < MIN_GLANCE:
                 continue
             sighting = self._settle(image, glance, side)
-            presences = [log_odds(look.presence) for look in (glance, sighting, sighting.rival) if look is not None]
-            evidence = PALM_WEIGHT * log_odds(score) + np.mean(presences)
-            if evidence >= needed and sighting.presence >= MIN_PRESENCE and not any(map(sighting.is_same_hand, found)):
-                found.append(sighting)
+            is_new = sighting.presence >= MIN_PRESENCE and not any(map(sighting.is_same_hand, found))
+            if is_new and self._evidence(image, score, glance, sighting) >= needed:
+                found.append(self._with_votes(image, sighting, side))
         return found
+
+    def _evidence(self, image: Image, palm_score: float, glance: Sighting, sighting: Sighting) -> float:
+        """The three networks' log odds of a hand, weighed. In doubt, the lite one also sees the straightened crop."""
+        full = np.mean([log_odds(look.presence) for look in (sighting, sighting.rival) if look is not None])
+        others, lite = float(PALM_WEIGHT * log_odds(palm_score) + FULL_WEIGHT * full), log_odds(glance.presence)
+        if others + LITE_WEIGHT * lite < SURE_EVIDENCE:
+            lite = (lite + 3 * log_odds(self.look(image, sighting.crop(), lite=True).presence)) / 4
+        return others + LITE_WEIGHT * lite
+
+    def _with_votes(self, image: Image, sighting: Sighting, side: Side | None) -> Sighting:
+        """A wrong side often comes of a wrong crop, so a doubtful one is put to other crops, both ways round.
+
+        If the photo's edge cuts the hand, crops in which the photo is reflected there weigh as much as all the others.
+        """
+        if side is not None:
+            return sighting
+        crops = list(map(sighting.crop, SIDES))
+        if abs(sighting.right_odds) < SURE_SIDE:
+            views = [crop.moved(*move) for crop in crops for move in VOTING_VIEWS]
+            sighting = replace(sighting, votes=tuple(log_odds(self.look(image, view).right) for view in views))
+        if sighting.is_cut_off(image):
+            odds = np.mean([log_odds(self.look(image, replace(crop, reflected=True)).right) for crop in crops])
+            sighting = replace(sighting, votes=sighting.votes + (float(odds),) * (2 + len(sighting.votes)))
+        return sighting
+
+    def _search_beside(self, image: Image, first: Sighting, side: Side | None) -> list[Sighting]:
+        """The detector merges two palms that overlap, so it is shown the photo with the first hand painted out."""
+        around, rest = first.view.moved(zoom=BESIDE_ZOOM), image.copy()
+        rest[silhouette(first.keypoints_px, image.shape) > 0] = np.median(around.cut(image, 16), (0, 1))
+        for crop, score in self._palms(rest, around, MIN_PALM_SCORE, QUICK_SIZE)[:MAX_DOUBTFUL]:
+            second = self._settle(image, glance := self.look(rest, crop, lite=True), side)
+            if not second.is_same_hand(first) and self._evidence(image, score, glance, second) >= FIRST_EVIDENCE:
+                return [first, self._with_votes(image, second, side)]
+        return [first]
 
     def _settle(self, image: Image, first: Sighting, side: Side | None) -> Sighting:
         """A reading through the crop that `first` implies. It can be read as its own side, or as `side`."""
@@ -130,10 +190,23 @@ class HandFinder:
         if not sighting.is_framed():
             again = self.look(image, sighting.crop(side))
             sighting = again if again.quality(side) >= REFRAMED_QUALITY * sighting.quality(side) else sighting
-        lean = (log_odds(first.right) + log_odds(sighting.right)) * (-1 if sighting.view.mirrored else 1)
-        if side is None and (lean < SURE_SIDE or sighting.read_as(sighting.side()) is None):
+        if side is None and sighting.right_odds * (-1 if sighting.view.mirrored else 1) < SURE_SIDE:
             return replace(sighting, rival=self.look(image, sighting.view.flipped()))
         return sighting
+
+
+def with_overlaps(hands: list[Sighting]) -> list[Sighting]:
+    """Hands that lie on each other are crowded, whatever the probes made of each alone."""
+
+    def crowded(hand: Sighting) -> Sighting:
+        return replace(hand, crowded=1.0, rival=hand.rival and crowded(hand.rival))
+
+    overlapped = (any(one.share_under(other) > OVERLAP for other in hands if other is not one) for one in hands)
+    return [crowded(hand) if is_overlapped else hand for hand, is_overlapped in zip(hands, overlapped, strict=True)]
+
+
+def _for_grey(image: Image, view: Crop) -> Crop:
+    return replace(view, tinted=True) if is_grey(image) else view
 
 
 def tiles(image: Image) -> Iterator[Crop]:

@@ -1,8 +1,10 @@
 """A `Hand` for 21 keypoints from any source. The fits that explain them stand in for the ensemble's members."""
 
+import json
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +17,8 @@ from handkb.imaging.crop import Crop
 from handkb.inference.assembly import Assembler, Target, geometry
 from handkb.inference.consensus import consensus
 from handkb.inference.lifting import MEAN_SHAPE, Fit, Lifter
-from handkb.inference.placement import guessed_camera
+from handkb.inference.misfit import misfit, why_no_hand
+from handkb.inference.placement import guessed_camera, moved_depth_m
 from handkb.inference.refinement import Seen, separated
 from handkb.inference.result import Hand
 from handkb.network.manifest import Calibration
@@ -25,14 +28,32 @@ MIN_POINTS, MEMBERS, CLEAR_COST = 6, 5, 3.0
 SIGMA, DEPTH_SIGMA = 0.035, 0.3
 """In halves of a crop that is 1.6 times as wide as the points. Depth is not seen at all."""
 HAND_M = 0.16
-CALIBRATION = Calibration(3.5, 1.9, 2.25, "MediaPipe's keypoints", kinematic=True, depth=4.1, floors=(1.0, 0.7, 0.3))
-"""Each factor is midway between the 90 % points of the two sets of test photos. The floors are assumed."""
+ASSET = Path(__file__).with_name("assets") / "keypoints.json"
+
+
+class KeypointCalibration(NamedTuple):
+    """`tools/train_keypoint_errors.py` fits it."""
+
+    calibration: Calibration
+    usual_misfit: float
+    """The `misfit` that few real hands' keypoints exceed."""
+
+
+@cache
+def shipped_calibration() -> KeypointCalibration:
+    record = json.loads(ASSET.read_text())
+    return KeypointCalibration(Calibration(**record["calibration"]), record["usual_misfit"])
 
 
 def hand_from_keypoints(
-    runtime: Runtime, keypoints_px: ArrayLike, side: Side | None, camera: Camera | None, size_px: tuple[int, int] | None
+    runtime: Runtime,
+    keypoints_px: ArrayLike,
+    side: Side | None,
+    camera: Camera | None,
+    size_px: tuple[int, int] | None,
+    fitted: KeypointCalibration | None = None,
 ) -> Hand:
-    points_px = _checked(keypoints_px)
+    (calibration, usual_misfit), points_px = fitted or shipped_calibration(), _checked(keypoints_px)
     known = np.isfinite(points_px).all(-1)
     low, high = points_px[known].min(0), points_px[known].max(0)
     crop = Crop(tuple((low + high) / 2), 1.6 * max(high - low))
@@ -45,14 +66,19 @@ def hand_from_keypoints(
     doubt = any(fit.side != best.side and fit.cost < best.cost + CLEAR_COST for fit in others)
     crop = replace(crop, mirrored=best.side == "left")
     answer = _answer(_drawn([best, *(fit for fit in others if fit.side == best.side)]), crop, camera)
-    assembler = Assembler(runtime, CALIBRATION, False, camera, None)
+    assembler = Assembler(runtime, calibration, False, camera, None)
     target = Target(crop, best.side, 1.0, side_in_doubt=doubt)
-    hand = assembler.hand(target, answer, consensus(answer, runtime.rig), missing=~known)
+    hand = assembler.hand(target, answer, consensus(answer, runtime.rig), points_px)
     variances = np.square(np.radians(hand.aleatoric.angle_deg if hand.aleatoric else 10)).ravel()
     posture = separated(best.posture, variances, runtime.rig, partial(runtime.posture, shape=MEAN_SHAPE))
-    return replace(
-        hand, **geometry(posture, MEAN_SHAPE, best.placement.transform(best.side), best.side, camera, runtime.rig)
+    transform = best.placement.transform(best.side)
+    hand = replace(
+        hand,
+        **geometry(posture, MEAN_SHAPE, transform, best.side, camera, runtime.rig),
+        wrist_depth_m=moved_depth_m(hand.wrist_depth_m, float(transform[2, 3])),
     )
+    reason = why_no_hand(points_px, misfit(points_px, hand.keypoints_px), usual_misfit, lifter.rough_misfit)
+    return replace(hand, verdict="unlike the training data", reason=reason) if reason else hand
 
 
 def _checked(keypoints_px: Any) -> np.ndarray:
@@ -66,7 +92,7 @@ def _checked(keypoints_px: Any) -> np.ndarray:
         raise InputError(f"only {len(known)} keypoints are given; a hand needs at least {MIN_POINTS}")
     if np.ptp(known, axis=0).max() < 2:
         raise InputError("the keypoints span under 2 pixels; if they run from 0 to 1, multiply by the photo's size")
-    return np.where(np.isfinite(points), points, np.nan)
+    return np.where(np.isfinite(points).all(-1, keepdims=True), points, np.nan)
 
 
 def _drawn(fits: list[Fit]) -> list[Fit]:

@@ -15,7 +15,7 @@ from handkb.hand.skeleton import Side
 from handkb.imaging.album import Album
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import Photo
-from handkb.inference.estimator import HandEstimator
+from handkb.inference.finder import HandFinder
 
 
 def is_foreign(path: Path) -> bool:
@@ -44,20 +44,17 @@ def import_labels(path: Path, side: Side | None = None) -> Labels:
     if not is_foreign(path):
         return read_labels(path)
     folder, annotations = read_foreign(path)
-    album, estimator, photos = Album(folder), None, {}
+    album, finder, photos = Album(folder), None, {}
     for name in track(list(annotations), f"Reading {path.name}"):
         hands = [hand for hand in annotations[name] if np.isfinite(hand.keypoints_px).all(-1).sum() >= MIN_KEYPOINTS]
         sides = [hand.side or side for hand in hands]
         if None in sides:
-            estimator, photo = estimator or HandEstimator(), album.read(name)
-            sides = [
-                known or _side(estimator, photo, hand.keypoints_px) for known, hand in zip(sides, hands, strict=True)
-            ]
+            finder, photo = finder or HandFinder(), album.read(name)
+            sides = [known or _side(finder, photo, hand.keypoints_px) for known, hand in zip(sides, hands, strict=True)]
         photos[name] = [HandLabel(known, hand.keypoints_px) for known, hand in zip(sides, hands, strict=True) if known]
-    sides_from = "; sides model-labelled where it gave none" if estimator else ""
+    sides_from = "; sides model-labelled where it gave none" if finder else ""
     return Labels(folder, f"imported from {path.resolve().name}{sides_from}", photos)
 
 
-def _side(estimator: HandEstimator, photo: Photo, keypoints_px: np.ndarray) -> Side:
-    sighting = estimator.finder.find_at(photo.pixels, Crop.around(filled(keypoints_px)))
-    return estimator.target(photo, sighting, None).side
+def _side(finder: HandFinder, photo: Photo, keypoints_px: np.ndarray) -> Side:
+    return finder.find_at(photo.pixels, Crop.around(filled(keypoints_px))).side()

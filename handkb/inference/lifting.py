@@ -1,6 +1,7 @@
 """From 2D keypoints alone to poses that explain them: Gauss-Newton fits under a prior, from several starts."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,20 @@ class Lifter:
     def fits(self, seen: Seen, side: Side, camera: Camera) -> list[Fit]:
         starts = sorted(self._guesses(seen, side, camera), key=lambda guess: guess.cost)[:STARTS]
         return [self._descend(start, seen, camera) for start in starts]
+
+    def rough_misfit(self, points_px: Float[np.ndarray, "21 2"]) -> float:
+        """The `misfit` of the nearest everyday gesture, seen from anywhere, of either side. It takes no descent."""
+        known = np.isfinite(points_px).all(-1)
+        target = (points_px[known] - points_px[known].mean(0)) @ [1, 1j]
+        flat = self._pictures[:, known] - self._pictures[:, known].mean(1, keepdims=True)
+        explained = np.square(np.abs(flat.conj() @ target)) / np.square(np.abs(flat)).sum(1)
+        return float(np.sqrt(max(1 - explained.max() / np.square(np.abs(target)).sum(), 0)))
+
+    @cached_property
+    def _pictures(self) -> np.ndarray:
+        """Every gesture from every view, as complex points. A left hand looks like a right one from behind."""
+        views = _views()[:, :2].swapaxes(1, 2)
+        return np.concatenate([start.joints_m @ views @ [1, 1j] for start in self._starts])
 
     def _guesses(self, seen: Seen, side: Side, camera: Camera) -> Iterator[Fit]:
         """For each gesture, its best view from the palm's side and from the back, by weak perspective."""

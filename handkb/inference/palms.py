@@ -40,7 +40,7 @@ class PalmDetector:
             same = overlap(points[0, 0], sizes[0], points[:, 0], sizes) > MAX_OVERLAP
             centre, _, wrist, _, knuckle, *_ = view.to_photo(np.average(points[same], 0, scores[same]))
             size_px = float(np.average(sizes[same], 0, scores[same])) * view.size_px / 2
-            palm = Crop((centre[0], centre[1]), size_px, upright_angle(wrist, knuckle))
+            palm = Crop((centre[0], centre[1]), size_px, upright_angle(wrist, knuckle), tinted=view.tinted)
             palms.append((palm.moved(zoom=_HAND_PER_PALM, shift=(0, -1)), float(scores[0])))
             points, sizes, scores = points[~same], sizes[~same], scores[~same]
         return palms

@@ -15,12 +15,14 @@ from handkb.hand.skeleton import Side
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import Photo
 from handkb.inference.consensus import Consensus
-from handkb.inference.result import Hand, Interval, Radii
+from handkb.inference.result import Hand, Interval, Radii, bone_length_m
 
 GUESSED_MIN_DISTANCE_M = 0.7
 """A hand that fills a photo without EXIF is more often a crop than a close-up."""
 FIT_SIGMA, LENGTH_SIGMAS, FOCAL_SIGMAS = 0.06, (0.08, 0.02), {"given": 0.0, "exif": 0.03, "guess": 0.4}
-"""Deviations of log depth: from the fit; from an adult's hand length, unknown and measured; from the focal length."""
+"""Assumed deviations of log depth: from a fit that was not calibrated; from an adult's hand length, unknown and
+measured; from the focal length."""
+_Z = NormalDist().inv_cdf(0.95)
 LENGTHS_M = (0.05, 0.3)
 _LENGTHS = (
     "joints_m",
@@ -59,11 +61,30 @@ def wrist_transform(reading: Consensus, crop: Crop, side: Side, camera: Camera) 
     return transform
 
 
-def wrist_depth_m(depth_m: float, camera: Camera, measured: bool = False) -> Interval:
-    """A hand looks the same if it is larger and further away, or further away behind a longer lens."""
-    sigmas = (FIT_SIGMA, LENGTH_SIGMAS[measured], FOCAL_SIGMAS[camera.source])
-    factor = math.exp(NormalDist().inv_cdf(0.95) * math.hypot(*sigmas))
-    return Interval(depth_m, depth_m / factor, depth_m * factor)
+def relative_radius(joints_m: Float[np.ndarray, "21 3"], joint_radius_mm: Float[np.ndarray, "21"]) -> float:
+    """The mean radius over the hand's length. The wrist's depth is about as unsure as that."""
+    return float(joint_radius_mm.mean() / 1000 / bone_length_m(joints_m))
+
+
+def wrist_depth_m(depth_m: float, camera: Camera, fit_reach: float | None = None) -> Interval:
+    """A hand looks the same if it is larger and further away, or further away behind a longer lens.
+
+    `fit_reach` is the 90 % point of the error of log depth that would remain if size and lens were known.
+    """
+    reaches = (fit_reach or _Z * FIT_SIGMA, _Z * LENGTH_SIGMAS[0], _Z * FOCAL_SIGMAS[camera.source])
+    return _around(depth_m, math.hypot(*reaches))
+
+
+def moved_depth_m(interval: Interval | None, depth_m: float, measured: bool = False) -> Interval | None:
+    """The same interval about another depth. It narrows once the hand's length has been `measured`."""
+    if interval is None:
+        return None
+    explained = _Z**2 * (LENGTH_SIGMAS[0] ** 2 - LENGTH_SIGMAS[measured] ** 2)
+    return _around(depth_m, math.sqrt(max(math.log(interval.high / interval.value) ** 2 - explained, 0)))
+
+
+def _around(depth_m: float, log_reach: float) -> Interval:
+    return Interval(depth_m, depth_m / math.exp(log_reach), depth_m * math.exp(log_reach))
 
 
 def check_length(length_m: float | None) -> float | None:
@@ -86,5 +107,5 @@ def with_length(hand: Hand, length_m: float | None) -> Hand:
             changes[name] = Radii(
                 factor * part.joint_mm, factor * part.depth_mm, factor * part.vertex_mm, part.angle_deg
             )
-    depth_m = wrist_depth_m(transform[2, 3], hand.camera, measured=True)
+    depth_m = moved_depth_m(hand.wrist_depth_m, float(transform[2, 3]), measured=True)
     return replace(hand, **changes, T_camera_wrist=transform, wrist_depth_m=depth_m)

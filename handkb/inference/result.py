@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 from handkb.hand.camera import Camera
 from handkb.hand.conventions import Convention, check_convention, joint_map
 from handkb.hand.skeleton import Side
+from handkb.inference.error_cues import Cues
 
 Verdict = Literal["reliable", "uncertain", "unlike the training data"]
 
@@ -36,6 +37,11 @@ class Radii(NamedTuple):
     depth_mm: Float[np.ndarray, "21"]
     vertex_mm: Float[np.ndarray, " vertices"]
     angle_deg: Float[np.ndarray, "15 3"]
+
+
+def bone_length_m(joints_m: Float[np.ndarray, "21 3"]) -> float:
+    """Along the bones, from the wrist to the tip of the middle finger."""
+    return float(np.linalg.norm(np.diff(joints_m[[0, 9, 10, 11, 12]], axis=0), axis=-1).sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +89,12 @@ class Hand:
     """Of the right-hand model's bones, from the straight hand."""
     hand_model: str = "open"
     """The model whose joints `joints_m` holds: "open", or "mano" for a checkpoint that was trained with it."""
+    occlusion: float = 0.0
+    """The probability that the hand is covered, cut off, blurred or lost in noise."""
+    filled: bool = False
+    """It was not seen in this frame of a video, and is interpolated between the frames around the gap."""
+    error_cues: Cues | None = None
+    """What the error model read, kept for training and calibrating it."""
 
     def joints_as(self, convention: Convention | None) -> Float[np.ndarray, "21 3"]:
         """The same hand in the camera's frame, with its joints where "mano", "mediapipe" or "open" puts them.
@@ -100,7 +112,7 @@ class Hand:
     @property
     def length_m(self) -> float:
         """Along the bones, from the wrist to the tip of the middle finger."""
-        return float(np.linalg.norm(np.diff(self.joints_m[[0, 9, 10, 11, 12]], axis=0), axis=-1).sum())
+        return bone_length_m(self.joints_m)
 
     @property
     def wrist_frame_m(self) -> Float[np.ndarray, "21 3"]:

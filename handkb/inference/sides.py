@@ -1,22 +1,55 @@
-"""Left or right, where the classifiers are unsure: the side as which the picture reads better.
+"""Left or right, over the frames of a video. A hand that enters fingers first shows its side only later."""
 
-Read as the wrong side, a hand looks less like a right hand to the landmark network. It also has to be reversed in
-depth, which its joints' limits forbid, so the members disagree. The weights are a logistic regression's, for a
-checkpoint of the `robust` preset, on 1,965 doubtful FreiHAND photos that it had not seen, about half of them mirrored.
-"""
+from dataclasses import dataclass
 
-import numpy as np
+from handkb.hand.skeleton import Side
+from handkb.inference.sighting import Sighting
 
-from handkb.imaging.crop import Crop
-from handkb.inference.consensus import Consensus
-from handkb.inference.sighting import Sighting, log_odds
-
-CLASSIFIER_WEIGHT, DISAGREEMENT_WEIGHT = 0.42, 0.96
-CLEAR_MARGIN = 1.0
-"""Strains are log odds. Two that differ by less leave the side in doubt."""
+CLEAR_ODDS = 2.0
+"""Log odds of a side below this leave it in doubt."""
+MEMORY = 0.85
+"""The share of the running log odds that each frame keeps."""
+SETTLING_ODDS, MAX_OPEN_FRAMES = 15.0, 150
+"""A side is settled once the frames that show the wrist add up to these log odds, or after this many frames."""
 
 
-def strain(sighting: Sighting, crop: Crop, reading: Consensus) -> float:
-    """How badly the hand reads through `crop`, as the side that the crop's mirroring assumes. Lower is better."""
-    against = log_odds(sighting.right) * (1 if crop.mirrored else -1)
-    return float(CLASSIFIER_WEIGHT * against + DISAGREEMENT_WEIGHT * np.log(reading.epistemic_m + 1e-4))
+@dataclass
+class SideEvidence:
+    side: Side = "right"
+    settled: bool = False
+    given: bool = False
+    last: float = 0.0
+    running: float = 0.0
+    total: float = 0.0
+    """Log odds of a right hand: of the last frame, of the last few, and of all that had the wrist in the picture."""
+    frames: int = 0
+
+    @classmethod
+    def of(cls, known: Side | None) -> "SideEvidence":
+        return cls() if known is None else cls(known, settled=True, given=True)
+
+    def add(self, sighting: Sighting, shape: tuple[int, ...]) -> None:
+        """One more frame, of this shape."""
+        self.frames, self.last = self.frames + 1, sighting.right_odds
+        self.running += max(1 - MEMORY, 1 / self.frames) * (self.last - self.running)
+        if self.settled:
+            return
+        if ((sighting.keypoints_px[0] >= 0) & (sighting.keypoints_px[0] < shape[1::-1])).all():
+            self.total += self.last
+        self.side = "right" if self.total + self.running >= 0 else "left"
+        self.settled = abs(self.total) >= SETTLING_ODDS or self.frames >= MAX_OPEN_FRAMES
+
+    def doubts(self, side: Side) -> bool:
+        """A settled side is in doubt if the last frames speak against it, and any other unless they speak for it."""
+        last, running, total = (_towards(side) * odds for odds in (self.last, self.running, self.total))
+        if self.settled:
+            return not self.given and (running < 0 or last < -CLEAR_ODDS)
+        return min(last, running, total) < CLEAR_ODDS
+
+    def is_refuted(self) -> bool:
+        """The last frames clearly show the other side than the settled one, so this is another hand."""
+        return self.settled and not self.given and _towards(self.side) * self.running < -CLEAR_ODDS
+
+
+def _towards(side: Side) -> int:
+    return 1 if side == "right" else -1

@@ -1,18 +1,21 @@
 """What a landmark network made of one crop, in the photo's terms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float
 
 from handkb.hand.skeleton import Side
-from handkb.imaging.crop import Crop
-from handkb.network import probes
+from handkb.imaging.crop import Crop, Image
+from handkb.imaging.silhouette import silhouette
 from handkb.network.mediapipe import Landmarks
 
 MAX_TURN_RAD, MAX_ZOOM, MAX_SHIFT = 0.14, 0.1, 0.08
 """A view within these of its hand's own crop is as good as that crop: training shakes the crops about as much."""
+EDGE_MARGIN = 0.02
+"""As a share of the crop."""
+_CELLS = 48
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,22 @@ class Sighting:
     """The reading of the mirrored view, which is taken when there is a doubt."""
     reading: Landmarks | None = None
     """All that the network said, in the crop's terms."""
+    hidden: Float[np.ndarray, "21"] = field(default_factory=lambda: np.zeros(21))
+    """The probability that something covers each keypoint. Only the full network gives this and the next two."""
+    occluded: float = 0.0
+    """The probability that the hand is covered, cut off, blurred or lost in noise."""
+    crowded: float = 0.0
+    """The probability that another hand overlaps it."""
+    votes: tuple[float, ...] = ()
+    """The log odds of a right hand in further views, which are taken when the rival leaves a doubt."""
+
+    @property
+    def right_odds(self) -> float:
+        """The log odds of a right hand: the mean of this reading's, its rival's and the votes."""
+        return float(np.mean([*(log_odds(look.right) for look in (self, self.rival) if look), *self.votes]))
 
     def side(self, known: Side | None = None) -> Side:
-        return known or ("right" if self.right >= 0.5 else "left")
+        return known or ("right" if self.right_odds >= 0 else "left")
 
     def crop(self, known: Side | None = None) -> Crop:
         """Upright, and showing a right hand."""
@@ -38,6 +54,11 @@ class Sighting:
     def read_as(self, side: Side) -> "Sighting | None":
         """This reading or its rival: the one whose view makes a right hand of that side."""
         return self if self.view.mirrored == (side == "left") else self.rival
+
+    def is_cut_off(self, image: Image) -> bool:
+        """Whether the wrist is at the photo's edge, or beyond it."""
+        wrist_px, margin_px = self.keypoints_px[0], EDGE_MARGIN * self._upright.size_px
+        return bool(min(*wrist_px, *(image.shape[1::-1] - wrist_px)) < margin_px)
 
     def is_framed(self) -> bool:
         turn = (self._upright.angle_rad - self.view.angle_rad + np.pi) % (2 * np.pi) - np.pi
@@ -58,17 +79,17 @@ class Sighting:
         """Whether the point is near the middle of this hand's crop."""
         return bool(np.abs(self._upright.from_photo(np.array(point_px))).max() < 0.5)
 
-    @cached_property
-    def hidden(self) -> Float[np.ndarray, "21"]:
-        """The probability that something covers each keypoint. Only the full network can tell."""
-        if self.reading is None or not self.reading.maps:
-            return np.zeros(21)
-        odds = probes.hidden_joints(probes.shipped(), probes.along_digits(self.reading.maps, self.reading.keypoints))
-        return probability(np.append(odds[:, 0].mean(), odds[:, 1:]))
+    def share_under(self, other: "Sighting") -> float:
+        """How much of this hand's silhouette lies inside the other's."""
+        own, its = (
+            silhouette((self._upright.from_photo(look.keypoints_px) + 1) * _CELLS / 2, (_CELLS, _CELLS))
+            for look in (self, other)
+        )
+        return float(np.count_nonzero(own & its) / max(np.count_nonzero(own), 1))
 
     @cached_property
     def _upright(self) -> Crop:
-        return Crop.around(self.keypoints_px)
+        return replace(Crop.around(self.keypoints_px), tinted=self.view.tinted)
 
 
 def probability(odds: np.ndarray) -> np.ndarray:

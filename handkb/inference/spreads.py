@@ -7,6 +7,9 @@ from jaxtyping import Float
 
 from handkb.hand.kinematics import KEYPOINT_BONES, Twists, homogeneous, similarities
 from handkb.inference.consensus import Consensus
+from handkb.inference.error_cues import ANGLE_KEYPOINTS, Cues
+from handkb.network import error_model
+from handkb.network.manifest import Calibration
 from handkb.network.runtime import Answer, Rig
 
 UNSEEN_SHARE = 0.4
@@ -21,6 +24,41 @@ class Variances(NamedTuple):
     """The part of `joints` that lies along the line of sight."""
     vertices: Float[np.ndarray, " vertices"]
     angles: Float[np.ndarray, "15 3"]
+
+
+class Learnt(NamedTuple):
+    """The error model's 90 % points."""
+
+    joints_m: Float[np.ndarray, "21"]
+    depths_m: Float[np.ndarray, "21"]
+    keypoints_m: Float[np.ndarray, "21"]
+    angles_rad: Float[np.ndarray, "15 2"]
+    """Half the width of the intervals of flexion and abduction."""
+    skews: Float[np.ndarray, "15 3"]
+    """An interval reaches (1 - skew) times its half width below the angle, and (1 + skew) times above."""
+
+    @classmethod
+    def of(cls, weights: str, cues: Cues) -> "Learnt":
+        points = np.exp(error_model.log_quantiles(error_model.from_text(weights), *cues).clip(-5, 5))
+        below, above = np.radians([points[ANGLE_KEYPOINTS, 3::2], points[ANGLE_KEYPOINTS, 4::2]])
+        skews = np.column_stack([(above - below) / (above + below), np.zeros(15)])
+        joints_m, depths_m, keypoints_m = points[:, :3].T / 1000
+        return cls(joints_m, np.minimum(depths_m, joints_m), keypoints_m, (above + below) / 2, skews)
+
+    def parts(self, reading: Consensus, rig: Rig) -> tuple[Variances, Variances]:
+        """Epistemic and aleatoric: each bound is shared out as the members' own variances are.
+
+        Joints do not show a twist, so no error of one can be learnt, and it keeps the members' own spread.
+        """
+        joints = np.square(np.asarray(reading.member_offsets_m)).sum(-1).mean(0) / reading.joint_spread_m**2
+        angles = reading.member_poses.var(0) / (reading.angle_spread_rad**2 + 1e-12)
+        angles_rad = np.column_stack([self.angles_rad, Calibration.angle * reading.angle_spread_rad[:, 2]])
+
+        def part(of_joints: np.ndarray, of_angles: np.ndarray) -> Variances:
+            joints_m2, depths_m2 = of_joints * self.joints_m**2, of_joints * self.depths_m**2
+            return Variances(joints_m2, depths_m2, rig.vertex_shares @ joints_m2, of_angles * angles_rad**2)
+
+        return part(joints, angles), part(1 - joints, 1 - angles)
 
 
 def through_kinematics(

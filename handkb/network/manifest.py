@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from handkb.core.errors import CheckpointError, InputError
 from handkb.core.files import sha256, write_json
 from handkb.core.limits import MAX_RECORD_BYTES
 from handkb.core.text import read_json
+from handkb.network import error_model
 from handkb.network.architecture import Architecture
 
 FORMAT = 1
@@ -38,6 +39,12 @@ class Calibration:
     """What no member can know, in units of `aleatoric_mm`: for the wrist and thumb base, knuckles, and the rest."""
     usual_mm: float | None = None
     """The `epistemic_mm` that few of the photos of the fit exceeded."""
+    reliable_mm: float | None = None
+    """The greatest mean radius at which "reliable" kept its promise on the photos of the fit."""
+    wrist: float | None = None
+    """The 90 % point of the error of the wrist's log depth, over the hand's mean radius as a share of its length."""
+    error_model: str = field(default="", repr=False)
+    """The weights that predict the spreads, as `error_model.as_text` writes them. Without them a formula does."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "floors", tuple(self.floors))
@@ -50,10 +57,12 @@ class Calibration:
             self.depth,
             self.disagreement,
             *self.floors,
-            self.usual_mm or 1,
+            *(optional or 1 for optional in (self.usual_mm, self.reliable_mm, self.wrist)),
         ):
             if not (isinstance(factor, Real) and 0 < float(factor) < math.inf):
                 raise InputError(f"calibration factors must be positive numbers, not {factor!r}")
+        if self.error_model:
+            error_model.from_text(self.error_model)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
-"""Small networks of our own on the landmark network's layers: is it a hand, which side, and which joints are hidden.
+"""A small network of our own on the landmark network's layers: is it a hand, which side, and what of it is hidden.
 
-`tools/train_probes.py` makes their weights. The functions take arrays of NumPy or of torch.
+`tools/train_probes.py` makes its weights. The functions take arrays of NumPy or of torch.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,8 +10,12 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Float
+from scipy.special import logit
+
+from handkb.network.mediapipe import Landmarks
 
 ASSET = Path(__file__).with_name("assets") / "probes.npz"
+QUESTIONS = ("a hand", "a right hand", "occluded", "overlapped by another hand")
 CHAINS = np.array([[0, *range(4 * digit + 1, 4 * digit + 5)] for digit in range(5)])
 """The wrist, and the four keypoints of a digit."""
 _STRAIGHT = np.array([0.4, 0.7, 0.95])[:, None]
@@ -34,26 +38,32 @@ def along_digits(
     outward[0] = 1.2 * (keypoints[2] - keypoints[0])
     points = np.concatenate([keypoints[CHAINS], bases + _STRAIGHT * outward], 1).reshape(-1, 2)
     sampled = []
-    for layer in maps:
-        cells = layer.shape[-1]
+    for cells_map in maps:
+        cells = cells_map.shape[-1]
         places = ((points + 1) * cells / 2 - 0.9).clip(0, cells - 1)  # Uneven padding shifts a cell's centre.
         x, y = (1 - np.abs(places.T[..., None] - np.arange(cells))).clip(0).astype(np.float32)
-        sampled.append((y[:, :, None] * x[:, None]).reshape(len(points), -1) @ layer.reshape(len(layer), -1).T)
+        sampled.append((y[:, :, None] * x[:, None]).reshape(len(points), -1) @ cells_map.reshape(-1, cells**2).T)
     return np.concatenate(sampled, -1).reshape(5, 8, -1)
 
 
-def whole_hand(weights: Weights, features: Any) -> Any:
-    """From the pooled features to the log odds of a hand, and of a right one."""
-    return _layer(weights, "whole_out", _layer(weights, "whole_in", features).clip(0))
+def inputs(reading: Landmarks) -> tuple[Float[np.ndarray, " channels"], Float[np.ndarray, "5 8 channels"]]:
+    """What the probes read of the whole crop, the network's own two log odds first, and along the digits."""
+    own = logit(np.clip([reading.presence, reading.right], 1e-4, 1 - 1e-4))
+    cells = [each.reshape(len(each), -1) for each in reading.maps]
+    pooled = [pool(each, 1) for each in cells for pool in (np.mean, np.max)]
+    whole = np.concatenate([own, reading.keypoints.ravel(), reading.features, *pooled], dtype=np.float32)
+    return whole, along_digits(reading.maps, reading.keypoints)
 
 
-def hidden_joints(weights: Weights, along: Any) -> Any:
-    """From `along_digits` to the log odds that each keypoint of `CHAINS` is hidden. The digits share the weights."""
-    points = _layer(weights, "point", along).clip(0)
+def answers(weights: Weights, whole: Any, along: Any) -> tuple[Any, Any]:
+    """The log odds of each of `QUESTIONS`, and that each keypoint of `CHAINS` is hidden."""
+    points = layer(weights, "point", along).clip(0)
     digits = points.reshape(*points.shape[:-2], -1)
-    context = _layer(weights, "context", digits.reshape(*digits.shape[:-2], 1, -1))
-    return _layer(weights, "digit_out", (_layer(weights, "digit_in", digits) + context + weights["digits"]).clip(0))
+    hand = (layer(weights, "whole", whole) + layer(weights, "context", digits.reshape(*whole.shape[:-1], -1))).clip(0)
+    each = layer(weights, "digit", digits) + layer(weights, "to_digits", hand)[..., None, :] + weights["digits"]
+    odds = layer(weights, "out", hand) + layer(weights, "own", whole[..., :2])
+    return odds, layer(weights, "digit_out", each.clip(0))
 
 
-def _layer(weights: Weights, name: str, x: Any) -> Any:
+def layer(weights: Weights, name: str, x: Any) -> Any:
     return x @ weights[name][:-1] + weights[name][-1]

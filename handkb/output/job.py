@@ -2,10 +2,12 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+
+import cv2
 
 from handkb import __version__
 from handkb.core.errors import InputError, unreadable
@@ -14,6 +16,7 @@ from handkb.core.limits import MAX_PHOTO_BYTES, check_bytes
 from handkb.core.progress import progress
 from handkb.hand.camera import Camera
 from handkb.hand.skeleton import Side
+from handkb.imaging.crop import Crop
 from handkb.imaging.photo import Photo, read_photo
 from handkb.imaging.video import frame_count
 from handkb.inference.estimator import HandEstimator
@@ -41,6 +44,9 @@ class Options:
     exports: Sequence[Export] = ()
     mano: Path | None = None
     """Each hand's MANO parameters are added to a photo's record."""
+    mirrored: bool = False
+    """Every picture is flipped first. `box` is in the pixels of the file, and all else in those of the flipped one."""
+    fill_gaps: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,9 +84,13 @@ class Job:
             if kept := self._kept(path, digest, "json", "overlay.jpg"):
                 lines[path] = kept
             else:
-                pending[path] = read_photo(path), digest
-        photos = [photo for photo, _ in pending.values()]
-        found = self.estimator.predict_batch(photos, cropped=options.cropped, box=options.box, **self._hints)
+                photo = read_photo(path)
+                pending[path] = replace(photo, pixels=cv2.flip(photo.pixels, 1)) if options.mirrored else photo, digest
+        photos, hints = [photo for photo, _ in pending.values()], self._hints | {"cropped": options.cropped}
+        if options.mirrored and options.box:
+            found = [self.estimator.predict(photo, box=_flipped(options.box, photo), **hints) for photo in photos]
+        else:
+            found = self.estimator.predict_batch(photos, box=options.box, **hints)
         for (path, (photo, digest)), hands in zip(pending.items(), found, strict=True):
             lines[path] = self._write(path, photo, digest, hands)
         return [lines[path] for path in paths]
@@ -98,11 +108,12 @@ class Job:
         frames, digest = frame_count(path), self._digest(path)
         if kept := self._kept(path, digest, "jsonl", "overlay.mp4", "csv"):
             return kept
-        tracker = Tracker(self.estimator, most=self.options.most, **self._hints)
+        tracker = Tracker(self.estimator, most=self.options.most, fill_gaps=self.options.fill_gaps, **self._hints)
         exports = Exports(self.options.exports, self.estimator, still=False)
         about = {"source": str(path), **self._about, "digest": digest}
+        stem, mirrored = self.stems[path], self.options.mirrored
         with progress(path.name, frames) as advance:
-            result = write_video_results(self.stems[path], path, tracker, exports, advance, **about)
+            result = write_video_results(stem, path, tracker, exports, advance, mirrored, **about)
         return f"{path}: {result} -> {result.files[0]}"
 
     def _kept(self, path: Path, digest: str, *suffixes: str) -> str | None:
@@ -121,8 +132,9 @@ class Job:
         return {"side": self.options.side, "camera": self.options.camera, "hand_length_m": self.options.hand_length_m}
 
     @property
-    def _about(self) -> dict[str, str]:
-        return {"checkpoint": self.checkpoint, "hand_model": self.estimator.hand_model}
+    def _about(self) -> dict[str, Any]:
+        about = {"checkpoint": self.checkpoint, "hand_model": self.estimator.hand_model}
+        return about | {"mirrored": True} if self.options.mirrored else about
 
     @cached_property
     def _fit_mano(self) -> Callable[[Hand], Any] | None:
@@ -132,6 +144,12 @@ class Job:
         from handkb.inference.mano_fit import fit_mano
 
         return partial(fit_mano, Mano(self.options.mano))
+
+
+def _flipped(box: Sequence[float], photo: Photo) -> tuple[float, ...]:
+    Crop.of_box(box, photo.pixels)  # An error names the box as it was given.
+    (left, top, right, bottom), width = box, photo.pixels.shape[1]
+    return width - right, top, width - left, bottom
 
 
 def _failure(path: Path, error: InputError | OSError | MemoryError) -> InputError:

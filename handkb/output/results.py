@@ -34,6 +34,8 @@ def hand_record(hand: Hand) -> dict[str, Any]:
         "score": round(hand.score, 4),
         "verdict": hand.verdict,
         "reason": hand.reason,
+        "occlusion": round(hand.occlusion, 3),
+        "filled": hand.filled,
         "aleatoric_mm": round(hand.aleatoric_mm, 3),
         "epistemic_mm": round(hand.epistemic_mm, 3),
         **{name: getattr(hand, name).round(7).tolist() for name in _ARRAYS},

@@ -10,6 +10,7 @@ COLUMNS = (
     *("frame", "time_s", "identity", "side", "score", "verdict"),
     *(f"{joint}_{part}" for joint in KEYPOINTS for part in ("x_m", "y_m", "z_m", "radius_mm")),
     *(f"{angle}{end}_deg" for angle in ANGLES for end in ("", "_low", "_high")),
+    "filled",
 )
 CSV_HEADER = ",".join(COLUMNS) + "\n"
 
@@ -22,7 +23,7 @@ def csv_rows(frame: TrackedFrame) -> str:
         joints = zip(hand.joints_m.tolist(), hand.joint_radius_mm.tolist(), strict=True)
         cells += ["{:.5f},{:.5f},{:.5f},{:.1f}".format(*place, radius) for place, radius in joints]
         cells += ["{:.2f},{:.2f},{:.2f}".format(*angle) for angle in hand.angles_deg.values()]
-        rows.append(",".join(cells) + "\n")
+        rows.append(",".join(cells) + f",{hand.filled:d}\n")
     return "".join(rows)
 
 

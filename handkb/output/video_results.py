@@ -10,7 +10,7 @@ import numpy as np
 from handkb.core.files import atomic
 from handkb.hand.skeleton import Side
 from handkb.imaging.video import Frame, read_video, video_writer
-from handkb.inference.tracking import Tracker, track_video
+from handkb.inference.tracking import Tracker
 from handkb.output.exports import Exports
 from handkb.output.overlay import overlay
 from handkb.output.results import beside
@@ -35,6 +35,7 @@ def write_video_results(
     tracker: Tracker,
     exports: Exports,
     advance: Callable[[int], None] = lambda frames: None,
+    mirrored: bool = False,
     **about: str,
 ) -> VideoResult:
     """Write the exports, `<stem>.overlay.mp4`, `<stem>.csv`, and last `<stem>.jsonl`, whose first line has `about`."""
@@ -47,7 +48,8 @@ def write_video_results(
         write = stack.enter_context(video_writer(paths[0]))
         table.write(CSV_HEADER)
         # The tracker reads ahead. Decoding twice costs less than holding its frames.
-        for frame, (pixels, time_s) in zip(track_video(video, tracker), read_video(video), strict=True):
+        tracked = tracker.run(read_video(video, mirrored))
+        for frame, (pixels, time_s) in zip(tracked, read_video(video, mirrored), strict=True):
             hands = dict(frame.hands)
             write(Frame(np.asarray(overlay(pixels, list(hands.values()), list(hands))), time_s))
             table.write(csv_rows(frame))
