@@ -1,10 +1,9 @@
-from pathlib import Path
-
 import cv2
 import numpy as np
 import pytest
 
-from handkb.imaging.album import Album
+from handkb.data.alterations import with_second_hand
+from handkb.evaluation.truth import read_truth
 from handkb.imaging.crop import Crop
 from handkb.imaging.exposure import brightened
 from handkb.imaging.photo import read_photo
@@ -61,20 +60,34 @@ def test_every_small_hand_lies_whole_in_a_tile(shape):
         assert min(np.abs(tile.from_photo(point)).max() for tile in squares) <= 2 / 3 + 1e-6
 
 
-def test_the_fit_corrects_more_sides_than_it_spoils(estimator, data):
-    """FreiHAND's hands are all right hands. These ones are mirrored, so that no bias towards right can pass.
+@pytest.mark.parametrize(
+    ("name", "sides"),
+    [
+        *[(f"grey_{n}", [side]) for n, side in enumerate(("left", "right", "left"), 1)],
+        *[(f"edge_side_{n}", [side]) for n, side in enumerate(("right", "right", "left"), 1)],
+        ("foot", []),
+    ],
+)
+def test_grey_hands_cut_hands_and_feet(estimator, data, name, sides):
+    assert [hand.side for hand in estimator.predict(data / f"cases/{name}.jpg")] == sides
 
-    The checkpoint was not trained on them. The gain is a few in a hundred, so it takes many.
-    """
-    album, finder, votes = Album(data / "train/freihand.tar"), HandFinder(), []
-    held_out = np.load(data / "train/freihand_labels.npz")["split"] == "validation"
-    photos = [album.read(name) for name in album.names() if held_out[int(Path(name).stem)]]
-    for photo in [*photos, *map(read_photo, sorted((data / "eval/freihand_validation/images").iterdir()))]:
-        pixels = np.ascontiguousarray(photo.pixels[:, ::-1])
-        if (seen := finder.find_all(pixels)) and seen[0].rival is not None:
-            votes.append((seen[0].side() == "left", estimator.predict(pixels)[0].side == "left"))
-    by_classifier, by_fit = np.sum(votes, 0)
-    assert by_fit > by_classifier
+
+@pytest.mark.parametrize("name", ["glove_1", "glove_2"])
+def test_a_gloved_hand_is_found(estimator, data, name):
+    assert len(estimator.predict(data / f"cases/{name}.jpg")) == 1
+
+
+def test_a_hand_under_another_is_seldom_reliable_and_the_other_is_looked_for(estimator, data):
+    truth, random = read_truth(data / "eval/freihand_validation"), np.random.default_rng(0)
+    counts, verdicts = [], []
+    for pair in random.integers(len(truth.photos), size=(20, 2)).tolist():
+        (one, other), (one_px, other_px) = (read_photo(truth.photos[n]).pixels for n in pair), truth.keypoints_px[pair]
+        hands = estimator.predict(with_second_hand(one, one_px, other, other_px, random)[0])
+        counts.append(len(hands))
+        verdicts += [(hand.verdict, hand.reason) for hand in hands]
+    assert counts.count(2) >= 5 and max(counts) == 2
+    assert sum("another hand overlaps it" in reason for _, reason in verdicts) >= 8
+    assert np.mean([verdict == "reliable" for verdict, _ in verdicts]) < 0.25
 
 
 def test_a_hand_in_a_dark_noisy_photo_is_found_and_a_bright_photo_is_left_alone(estimator, examples):

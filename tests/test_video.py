@@ -5,13 +5,14 @@ import av
 import cv2
 import numpy as np
 import pytest
-from conftest import CLIP_GAP, CLIP_TIMES_S
+from conftest import CLIP_GAP, CLIP_TIMES_S, run
+from PIL import Image
 
 from handkb import InputError, Tracker, track_video
 from handkb.cli.main import main
 from handkb.evaluation.versus.video import jitters_mm, lag_frames
 from handkb.imaging.photo import read_photo
-from handkb.imaging.video import read_video
+from handkb.imaging.video import Frame, read_video, video_writer
 from handkb.inference import smoothing
 
 
@@ -118,3 +119,37 @@ def test_a_bad_video_is_named_and_leaves_no_file(clip, tmp_path, capsys, content
     (tmp_path / "bad.mp4").write_bytes(whole[: len(whole) * 2 // 3] if content is None else content)
     assert main(["predict", str(tmp_path / "bad.mp4"), "--out", str(tmp_path / "out")]) == 1
     assert "bad.mp4: " in capsys.readouterr().err and not list(tmp_path.glob("out/*"))
+
+
+@pytest.mark.parametrize(("number", "side"), [(1, "right"), (2, "left"), (3, "left"), (4, "left")])
+def test_a_hand_that_enters_fingers_first_gets_its_true_side(estimator, data, number, side):
+    (path,) = data.glob(f"cases/video_side_{number}.*")
+    from_file = [tracked for frame in track_video(path, Tracker(estimator)) for tracked in frame.hands]
+    assert {(identity, hand.side) for identity, hand in from_file} == {(1, side)}
+    tracker = Tracker(estimator)
+    live = [hand for frame in read_video(path) for _, hand in tracker.update(*frame)]
+    assert live[-1].side == side and all(hand.verdict != "reliable" for hand in live if hand.side != side)
+
+
+@pytest.mark.parametrize(("missing", "filled"), [(range(5, 12), True), (range(5, 17), False)])
+def test_only_a_gap_of_up_to_a_third_of_a_second_is_filled(estimator, victory, missing, filled):
+    blank = np.full_like(victory, victory[0, 0])
+    frames = [Frame(blank if n in missing else np.roll(victory, n - 10, 1), n / 30) for n in range(22)]
+    tracked = list(Tracker(estimator, fill_gaps=True).run(frames))
+    assert [frame.number for frame in tracked] == list(range(22))
+    assert [f.number for f in tracked if any(hand.filled for _, hand in f.hands)] == list(missing) * filled
+    hands = [(frame.number, hand) for frame in tracked for _, hand in frame.hands]
+    assert np.std([hand.keypoints_px[9, 0] - number for number, hand in hands]) < 1
+    assert all(hand.verdict == "uncertain" for _, hand in hands if hand.filled)
+
+
+def test_mirrored_selfies_give_the_true_side_and_filled_frames_are_marked(victory, tmp_path):
+    selfie, out = np.ascontiguousarray(victory[:, ::-1]), tmp_path / "out"
+    Image.fromarray(selfie).save(tmp_path / "photo.png")
+    with video_writer(tmp_path / "clip.mp4") as write:
+        for number in range(6):
+            write(Frame(np.full_like(selfie, selfie[0, 0]) if number == 3 else selfie, number / 30))
+    assert run("predict", tmp_path / "photo.png", tmp_path / "clip.mp4", "--mirrored", "--fill-gaps", "--out", out) == 0
+    assert [hand["side"] for hand in json.loads((out / "photo.json").read_text())["hands"]] == ["right"]
+    rows = list(csv.DictReader((out / "clip.csv").read_text().splitlines()))
+    assert [(row["side"], row["filled"]) for row in rows] == [("right", str(int(n == 3))) for n in range(6)]

@@ -1,4 +1,4 @@
-"""Rebuild the `default` checkpoint: label, render, train and calibrate. The same command resumes.
+"""Rebuild the `default` checkpoint: label, render, train, learn its errors, calibrate. The same command resumes.
 
 The backgrounds come from three Debian 12 packages:
 
@@ -24,7 +24,8 @@ WEIGHTS = {
     **{"hagrid": 0.8, "digits": 1, "asl": 1, "subhi": 1, "bisindo": 1, "ti1k": 1},
 }
 """Augmented views of each hand, by label file."""
-RENDERED = 9000
+RENDERED = {0: 9000, 1: 9000, 2: 3000}
+"""Hands, by seed. The last ones are kept from the pose's training, to teach the error model."""
 WALLPAPERS = ("usr/share/backgrounds/*.jpg", "usr/share/wallpapers/*/contents/images/*.jpg")
 TOOLS = Path(__file__).parent
 
@@ -59,14 +60,16 @@ def main(data: Path, freihand: Path, unpacked: Path, /, out: Path = Path("runs/d
     """
     labels, backgrounds, run = out / "labels", out / "backgrounds", out / "run"
     collect_backgrounds(unpacked, backgrounds)
-    python(TOOLS / "import_freihand_labels.py", data / "train/freihand_labels.npz", freihand, "--out", labels)
+    table = data / "train/freihand_labels.npz"
+    python(TOOLS / "import_freihand_labels.py", table, freihand, "--out", labels)
+    python(TOOLS / "import_freihand_labels.py", table, freihand, "--out", labels, "--untrusted")
     albums = [data / f"train/{name}.tar" for name in WEIGHTS if not name.startswith(("freihand", "rendered"))]
     python("-m", "handkb", "label", *albums, "--out", labels)
     scenes = ["--poses", data / "poses/sig18.npz", data / "poses/dexycb.npz:mano", "--backgrounds", backgrounds]
-    for seed in (0, 1):
+    for seed, count in RENDERED.items():
         if not (labels / f"rendered-{seed}.jsonl").exists():
             shutil.rmtree(labels / f"rendered-{seed}", ignore_errors=True)  # What a killed run left.
-            python(TOOLS / "render_hands.py", labels / f"rendered-{seed}", "--count", RENDERED, "--seed", seed, *scenes)
+            python(TOOLS / "render_hands.py", labels / f"rendered-{seed}", "--count", count, "--seed", seed, *scenes)
     launcher = [
         "-m",
         "torch.distributed.run",
@@ -88,7 +91,10 @@ def main(data: Path, freihand: Path, unpacked: Path, /, out: Path = Path("runs/d
         "--out",
         run,
     )
-    truth = [data / "eval/freihand_validation:mano", data / "eval/realworld"]
+    unseen = [labels / "freihand-untrusted.jsonl", labels / "rendered-2.jsonl", "--copies", 2, 0.7]
+    kept = ["--examples", out / "errors.npz", "--backgrounds", backgrounds]
+    python(TOOLS / "train_error_model.py", *unseen, *kept, "--checkpoint", run)
+    truth = [data / "eval/freihand_validation:mano", "--halves", data / "eval/realworld"]
     python("-m", "handkb", "calibrate", *truth, "--occluded", "--checkpoint", run)
 
 

@@ -17,6 +17,7 @@ from handkb.inference.verdict import PROMISED_MM
 Figure = tuple[str, str]
 """A measure, and its value as text."""
 KEPT, STRAIGHT_DEG = 0.8, 5.0
+RANKS = "Rank correlation of radius and error; of a constant a joint"
 
 
 def radius_figures(reads: Sequence[Read]) -> Iterator[Figure]:
@@ -30,7 +31,7 @@ def radius_figures(reads: Sequence[Read]) -> Iterator[Figure]:
     yield "Hands", str(len(reads))
     yield "Mean error; mean radius, mm", f"{errors_mm.mean():.2f}; {radii_mm.mean():.1f}"
     yield "Joints inside their radius", f"{np.mean(errors_mm <= radii_mm):.1%}"
-    yield "Rank correlation of radius and error; of a constant a joint", f"{ours:.3f}; {constant:.3f}"
+    yield RANKS, f"{ours:.3f}; {constant:.3f}"
     yield "Less error without the least sure fifth", f"{1 - surest_mm.mean() / errors_mm.mean():.1%}"
     yield '"Reliable" hands', f"{reliable.mean():.1%}"
     yield f"Of those, over {PROMISED_MM:g} mm", f"{broken} of {reliable.sum()}, {broken / max(reliable.sum(), 1):.1%}"

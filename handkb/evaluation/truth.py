@@ -34,7 +34,11 @@ class TruthSet:
 
     def half(self, number: int) -> "TruthSet":
         """Every other run of `RUN` photos, starting with run 0 or 1: one half to calibrate on, and one to judge by."""
-        rows = np.flatnonzero(np.arange(len(self.photos)) // RUN % 2 == number)
+        return self.where(np.arange(len(self.photos)) // RUN % 2 == number)
+
+    def where(self, chosen: np.ndarray) -> "TruthSet":
+        """The photos for which `chosen` is true."""
+        rows = np.flatnonzero(chosen)
         arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         photos, sides = [self.photos[n] for n in rows], [self.sides[n] for n in rows]
         return replace(self, photos=photos, sides=sides, **arrays)  # type: ignore[arg-type]

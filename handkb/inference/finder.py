@@ -32,6 +32,8 @@ SURE_SIDE = 4.0
 """Below these log odds of a side, the hand is read both ways."""
 VOTING_VIEWS = ((0.5, 1.2), (-0.5, 0.85))
 """Turns and widths."""
+CUT_VIEWS, CUT_WEIGHT = ((0.0, 1.0), (0.0, 0.8)), 3
+"""For a hand that the edge cuts. Crops that reflect the photo there tell its side far better than the plain one."""
 CONVINCING = 0.8
 """A reading of a known hand that is at least this good ends the search for a better one."""
 REFRAMED_QUALITY = 0.8
@@ -159,20 +161,15 @@ class HandFinder:
         return others + LITE_WEIGHT * lite
 
     def _with_votes(self, image: Image, sighting: Sighting, side: Side | None) -> Sighting:
-        """A wrong side often comes of a wrong crop, so a doubtful one is put to other crops, both ways round.
-
-        If the photo's edge cuts the hand, crops in which the photo is reflected there weigh as much as all the others.
-        """
-        if side is not None:
+        """A wrong side often comes of a wrong crop, so a doubtful one is put to other crops, both ways round."""
+        if side is None and sighting.is_cut_off(image):
+            crops, moves, weight = [replace(sighting.crop(s), reflected=True) for s in SIDES], CUT_VIEWS, CUT_WEIGHT
+        elif side is None and abs(sighting.right_odds) < SURE_SIDE:
+            crops, moves, weight = list(map(sighting.crop, SIDES)), VOTING_VIEWS, 1
+        else:
             return sighting
-        crops = list(map(sighting.crop, SIDES))
-        if abs(sighting.right_odds) < SURE_SIDE:
-            views = [crop.moved(*move) for crop in crops for move in VOTING_VIEWS]
-            sighting = replace(sighting, votes=tuple(log_odds(self.look(image, view).right) for view in views))
-        if sighting.is_cut_off(image):
-            odds = np.mean([log_odds(self.look(image, replace(crop, reflected=True)).right) for crop in crops])
-            sighting = replace(sighting, votes=sighting.votes + (float(odds),) * (2 + len(sighting.votes)))
-        return sighting
+        votes = tuple(log_odds(self.look(image, crop.moved(*move)).right) for crop in crops for move in moves)
+        return replace(sighting, votes=weight * votes)
 
     def _search_beside(self, image: Image, first: Sighting, side: Side | None) -> list[Sighting]:
         """The detector merges two palms that overlap, so it is shown the photo with the first hand painted out."""

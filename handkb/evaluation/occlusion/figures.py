@@ -96,14 +96,14 @@ def _curves(radii: Radii) -> Figures:
 def _separation(clean: Sequence[Trial], occluded: Sequence[Trial]) -> Figures:
     """Of occluded from clean by the members' disagreement: for all, and where an occluder lies on a joint.
 
-    The last pair is by the probability of a hidden joint instead, which is no epistemic uncertainty.
+    The last two pairs are by the probability of a hidden joint and by `Hand.occlusion`, which are not epistemic.
     """
-
     hit, figures = [row for row in occluded if row.hidden.any()], {}
     for suffix, rows, score in (
         ("", occluded, "disagreement_mm"),
         ("_hit", hit, "disagreement_mm"),
         ("_probe", occluded, "hidden"),
+        ("_occlusion", occluded, "occlusion"),
     ):
         familiar, unfamiliar = (
             torch.tensor([getattr(r.doubts, score) for r in part if r.doubts]) for part in (clean, rows)

@@ -33,7 +33,7 @@ figure { margin: 0; } figcaption { font-size: 13px; }
 _KEY = """E_J and E_V are mean errors of joints and vertices after similarity alignment, over the hands found. The
 ratio to MediaPipe is on the hands that both find. A radius should hold 90 % of the joints. Unless it says “as shipped”,
 it comes from a calibration that did not see that photo.
-AUROC and AUPR tell occluded from clean by the ensemble's disagreement."""
+AUROC and AUPR tell occluded from clean by a hand's “occlusion”, unless they say otherwise."""
 
 
 _HINTED = "The checkpoints were told that each picture is one hand, and its side."

@@ -12,8 +12,8 @@ _CONDITION_COLUMNS = {
     "E_V, mm": "{E_V_mm:.1f}",
     "KC": "{KC:.1g}",
     "Inside radius": "{coverage:.1%}",
-    "AUROC": "{auroc:.2f}",
-    "AUPR": "{aupr:.2f}",
+    "AUROC": "{auroc_occlusion:.2f}",
+    "AUPR": "{aupr_occlusion:.2f}",
     "Covered tip, others": "{growth:.2f}×, {growth_of_others:.2f}×",
 }
 _COVERAGE = "{0[coverage]:.1%} ({0[coverage_interval][0]:.0%} to {0[coverage_interval][1]:.0%})"
@@ -29,7 +29,8 @@ _SET_ROWS = {
         for part in ("clean", "occluded", "mixed")
     },
     "Less error without the least sure fifth": "{mixed[error_drop]:.1%}",
-    "AUROC, AUPR": "{occluded[auroc]:.2f}, {occluded[aupr]:.2f}",
+    "AUROC, AUPR": "{occluded[auroc_occlusion]:.2f}, {occluded[aupr_occlusion]:.2f}",
+    "AUROC, AUPR by the members' disagreement": "{occluded[auroc]:.2f}, {occluded[aupr]:.2f}",
     "The same where a joint is hidden": "{occluded[auroc_hit]:.2f}, {occluded[aupr_hit]:.2f}",
     "AUROC, AUPR by the chance of a hidden joint": "{occluded[auroc_probe]:.2f}, {occluded[aupr_probe]:.2f}",
     **{

@@ -35,6 +35,7 @@ class Doubts(NamedTuple):
     hidden: float
     """The greatest probability that a joint is hidden."""
     verdict: str
+    occlusion: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -119,11 +120,6 @@ def _scored(lost: Trial, hand: Hand | PeerHand, sample: Sample, estimator: HandE
     factor, weight = estimator.calibration.joint, estimator.calibration.disagreement
     parts = hand.epistemic.joint_mm / (factor * weight), hand.aleatoric.joint_mm / factor
     kc = knowledge_scores(estimator.model.limits, hand.member_poses[None])["kc"]
-    return Trial(
-        *found,
-        vertex_error_mm(hand, sample),
-        kc,
-        Doubts(
-            hand.joint_radius_mm, *parts, hand.epistemic_mm, hand.aleatoric_mm, float(hand.hidden.max()), hand.verdict
-        ),
-    )
+    scores = hand.epistemic_mm, hand.aleatoric_mm, float(hand.hidden.max())
+    doubts = Doubts(hand.joint_radius_mm, *parts, *scores, hand.verdict, hand.occlusion)
+    return Trial(*found, vertex_error_mm(hand, sample), kc, doubts)
