@@ -30,6 +30,9 @@ def test_the_promised_radius_is_the_last_that_keeps_the_promise():
     radii_mm, errors_mm = np.arange(1.0, 101), np.where(np.arange(100) < 60, 5.0, 20.0)
     assert conformal.reliable_radius_mm(radii_mm, errors_mm) == 61  # (1 + 1) / (61 + 2) < 4 % < (2 + 1) / (62 + 2)
     assert conformal.reliable_radius_mm(radii_mm[:10], errors_mm[:10]) is None
+    too_few = (np.array([30.0, 40.0]), np.array([5.0, 20.0]))
+    assert conformal.reliable_on_all_mm([(radii_mm, errors_mm), too_few]) == 39.99
+    assert conformal.reliable_on_all_mm([too_few]) is None
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +54,7 @@ def test_error_bars_hold_and_rank_errors_on_photos_that_nothing_was_fitted_to(es
 
 def test_the_photos_that_shape_the_formula_do_not_set_its_factor(estimator, photos):
     """So errors that are doubled in the other photos double the factor, and leave the shape as it was."""
-    raw = replace(estimator.calibration, error_model="")
+    raw = replace(estimator.calibration, error_model="", floors=(0.5, 0.5, 0.5), growth=1.0)
     reader = HandEstimator()
     reader.calibration = calibration.unscaled(raw)
     reads = list(read_clean(reader, photos.where(np.arange(len(photos.photos)) < 60)))

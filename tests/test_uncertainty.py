@@ -32,11 +32,11 @@ def evidence(seed, count=400):
     hardness = random.uniform(2, 10, (count, 1))
     floors = hardness * np.where(np.arange(21) < 2, 1, 0.5)
     errors = np.sqrt(4 * epistemic**2 + aleatoric**2 + floors**2) * chi.rvs(3, size=(count, 21), random_state=random)
-    return conformal.Evidence(errors, epistemic, aleatoric, hardness, conformal.blocks_of(count))
+    return conformal.Evidence(errors, epistemic, aleatoric, hardness, conformal.blocks_of(count), 0 * hardness)
 
 
 def test_the_rule_that_made_the_errors_is_found():
-    factor, disagreement, floors = conformal.fit_rule([evidence(0, 2000)])
+    factor, disagreement, floors, _ = conformal.fit_rule([evidence(0, 2000)])
     assert (factor, disagreement, *floors) == pytest.approx((chi.ppf(0.9, 3), 2, 1, 0.5, 0.5), rel=0.1)
 
 
@@ -44,7 +44,7 @@ def test_held_out_radii_have_not_seen_their_own_errors():
     def trials(rows):
         return [
             Trial(b, np.zeros(21, bool), None, e, True, doubts=Doubts(e, d, a, d[0], h[0], 0, "reliable"))
-            for e, d, a, h, b in zip(*rows, strict=True)
+            for e, d, a, h, b, _ in zip(*rows, strict=True)
         ]
 
     usual, wild = evidence(0, 50), evidence(1, 50)
@@ -83,7 +83,7 @@ def test_figures_of_a_small_case_worked_by_hand():
 def test_the_parts_add_up_to_the_radius(estimator, examples):
     (hand,), fitted = estimator.predict(examples["spread"]), estimator.calibration
     rest = np.sqrt(hand.joint_radius_mm**2 - hand.epistemic.joint_mm**2 - hand.aleatoric.joint_mm**2)
-    np.testing.assert_allclose(rest[[0, 5, 8]], fitted.joint * hand.aleatoric_mm * np.array(fitted.floors), rtol=1e-4)
+    np.testing.assert_allclose(rest, fitted.joint * fitted.growth**hand.occlusion * fitted.floors[0], rtol=1e-4)
 
 
 def test_a_covered_finger_lights_up_on_real_photos(estimator, data):

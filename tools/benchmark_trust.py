@@ -36,11 +36,12 @@ def main(
     if not (sets := [*map(read_truth, folders), *(read_truth(folder).half(1) for folder in halves)]):
         raise InputError("no folder with truth.npz was given")
     estimator, columns = HandEstimator(checkpoint), {}
+    rig = estimator.runtime.rig
     for truth in sets:
         clean, occluded = list(read_clean(estimator, truth)), list(read_occluded(estimator, truth, SEED))
-        columns[truth.folder.name] = dict([*trust.radius_figures(clean), *trust.interval_figures(clean)])
+        columns[truth.folder.name] = dict([*trust.radius_figures(clean), *trust.interval_figures(clean, rig)])
         if occluded:
-            figures = [*trust.radius_figures(occluded), *trust.interval_figures(occluded)]
+            figures = [*trust.radius_figures(occluded), *trust.interval_figures(occluded, rig)]
             columns[f"{truth.folder.name}, occluded"] = dict([*figures, trust.occlusion_auroc(clean, occluded)])
         if keypoints and truth.keypoints_px is not None:
             pairs = zip(lift_set(estimator, truth), truth.joints_m, strict=True)

@@ -39,6 +39,7 @@ def calibrate(
     save_calibration(find_checkpoint(checkpoint), fitted)
     print(f"{checkpoint}: factors {fitted.joint} (joint), {fitted.keypoint} (keypoint), {fitted.angle} (angle)")
     print(f"depth factor {fitted.depth}, weight of disagreement {fitted.disagreement}, floors {fitted.floors}")
+    print(f"growth under occlusion {fitted.growth}, wrist factor {fitted.wrist}")
     if fitted.reliable_mm:
         print(f'a hand is "reliable" up to a mean radius of {fitted.reliable_mm} mm')
     else:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -27,7 +28,7 @@ SEED = 1000
 """Of the occluders. The benchmarks' is 0."""
 USUAL_LEVEL = 0.99
 SHAPING_BLOCKS, MIN_SPLIT = (1, 3), 50
-"""Two fifths of the photos shape the formula. Fewer photos than this leave its shape as it is."""
+"""Two fifths of the photos shape the rule. Fewer photos than this leave its shape as it is."""
 
 
 @dataclass(frozen=True)
@@ -63,26 +64,31 @@ def unscaled(calibration: Calibration) -> Calibration:
 def fit_calibration(before: Calibration, groups: Groups, fitted_on: str) -> tuple[Calibration, list[Coverage]]:
     """From hands that were read under `unscaled(before)`.
 
-    The factors come from photos that shaped nothing. An error model was shaped by its own training, so all of these
-    photos serve for that. The formula is shaped by some of them, and the rest give its factors.
+    Some of the photos shape the rule, and the rest, which are used for nothing else, give its factors. "Reliable" must
+    keep its promise on each set alone.
     """
     groups = {key: reads for key, reads in groups.items() if reads}
-    rule, kept = Rule(1.0, before.disagreement, tuple(before.floors)), groups
-    if not before.error_model and sum(len(reads) for (_, done), reads in groups.items() if not done) >= MIN_SPLIT:
+    rule, kept = Rule(1.0, before.disagreement, tuple(before.floors), before.growth), groups
+    evidence_of = partial(_evidence, learnt=bool(before.error_model))
+    if sum(len(reads) for (_, done), reads in groups.items() if not done) >= MIN_SPLIT:
         shaping, rest = (_of_blocks(groups, is_shaping) for is_shaping in (True, False))
         if shaping and rest:
-            rule, kept = conformal.fit_rule(list(map(_evidence, shaping.values()))), rest
+            rule = conformal.fit_rule(list(map(evidence_of, shaping.values())), bool(before.error_model))
+            kept = dict(rest)
     ratios: dict[str, Ratios] = {}
     for key, reads in kept.items():
         for factor, values in _ratios(reads, rule, before.error_model).items():
             ratios.setdefault(factor, {})["".join(key)] = values
-    rule = conformal.conformal_rule(rule, list(map(_evidence, kept.values())))
+    rule = conformal.conformal_rule(rule, list(map(evidence_of, kept.values())))
     for key, reads in kept.items():
         if all(read.hand.camera.source == "given" and read.truth_m[0, 2] > 0 for read in reads):
-            ratios.setdefault("wrist", {})["".join(key)] = _wrist_ratios(reads, rule)
+            ratios.setdefault("wrist", {})["".join(key)] = _wrist_ratios(reads, rule.radii_mm(evidence_of(reads)))
     factors = {factor: max(round(quantile(list(each.values())), 4), 1e-3) for factor, each in ratios.items()}
-    candidates = [read for reads in kept.values() for read in reads if read.hand.verdict == "reliable"]
-    evidence = _evidence(candidates) if candidates else None
+    candidates: dict[str, list[Read]] = {}
+    for (name, _), reads in groups.items():
+        candidates.setdefault(name, []).extend(read for read in reads if read.hand.verdict == "reliable")
+    each_set = (evidence_of(reads) for reads in candidates.values() if reads)
+    means_mm = [(rule.radii_mm(each).mean(1), each.errors_mm.mean(1)) for each in each_set]
     disagreements = [np.array([read.hand.epistemic_mm for read in reads]) for reads in groups.values()]
     fitted = replace(
         before,
@@ -91,9 +97,9 @@ def fit_calibration(before: Calibration, groups: Groups, fitted_on: str) -> tupl
         kinematic=True,
         disagreement=rule.disagreement,
         floors=rule.floors,
+        growth=rule.growth,
         usual_mm=round(quantile(disagreements, USUAL_LEVEL), 2) or None,
-        reliable_mm=evidence
-        and conformal.reliable_radius_mm(rule.radii_mm(evidence).mean(1), evidence.errors_mm.mean(1)),
+        reliable_mm=conformal.reliable_on_all_mm(means_mm),
     )
     return fitted, [held_out_coverage(factor, name, values) for factor, values in ratios.items() for name in values]
 
@@ -113,18 +119,19 @@ def _of_blocks(groups: Groups, shaping: bool) -> Groups:
     return {key: reads for key, reads in chosen.items() if reads}
 
 
-def _evidence(reads: Sequence[Read]) -> Evidence:
+def _evidence(reads: Sequence[Read], learnt: bool) -> Evidence:
     parts = [[part.joint_mm for part in (read.hand.epistemic, read.hand.aleatoric) if part] for read in reads]
     blocks = np.array([read.block for read in reads])
     epistemic_mm, aleatoric_mm = np.stack(parts, 1)
-    hardness_mm = np.array([[read.hand.aleatoric_mm] for read in reads])
-    return Evidence(np.stack([read.errors_mm() for read in reads]), epistemic_mm, aleatoric_mm, hardness_mm, blocks)
+    hardness_mm = np.array([[1.0 if learnt else read.hand.aleatoric_mm] for read in reads])
+    errors_mm, occlusion = np.stack([r.errors_mm() for r in reads]), np.array([[r.hand.occlusion] for r in reads])
+    return Evidence(errors_mm, epistemic_mm, aleatoric_mm, hardness_mm, blocks, occlusion)
 
 
 def _ratios(reads: Sequence[Read], rule: Rule, error_model: str) -> dict[str, np.ndarray]:
     """Each kind of error over its spread, a row for each hand in the order of the blocks."""
     reads = sorted(reads, key=lambda read: read.block)
-    hands, evidence = [read.hand for read in reads], _evidence(reads)
+    hands, evidence = [read.hand for read in reads], _evidence(reads, bool(error_model))
 
     def part(source: str, name: str) -> np.ndarray:
         return np.array([getattr(getattr(hand, source), name) for hand in hands])
@@ -141,6 +148,7 @@ def _ratios(reads: Sequence[Read], rule: Rule, error_model: str) -> dict[str, np
         skews = np.array([Learnt.of(error_model, hand.error_cues).skews for hand in hands if hand.error_cues])
         reach_deg = reach_deg * (1 + np.sign(missed_deg) * outer_flexions(skews))
     depth_reach_mm = mixed("depth_mm", rule.floors_mm(evidence.hardness_mm) / np.sqrt(3))
+    depth_reach_mm *= rule.growth**evidence.occlusion
     ratios = {
         "joint": evidence.errors_mm / rule._replace(factor=1.0).radii_mm(evidence),
         "angle": np.abs(missed_deg) / reach_deg,
@@ -151,6 +159,6 @@ def _ratios(reads: Sequence[Read], rule: Rule, error_model: str) -> dict[str, np
     return ratios
 
 
-def _wrist_ratios(reads: Sequence[Read], rule: Rule) -> np.ndarray:
-    pairs = zip(reads, rule.radii_mm(_evidence(reads)), strict=True)
+def _wrist_ratios(reads: Sequence[Read], radii_mm: np.ndarray) -> np.ndarray:
+    pairs = zip(reads, radii_mm, strict=True)
     return np.array([[abs(r.log_depth_error()) / relative_radius(r.hand.joints_m, radii)] for r, radii in pairs])

@@ -6,13 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.optimize import minimize
+from scipy.special import expit
 
 from handkb.inference.error_bars import FLOOR_GROUPS
 from handkb.inference.verdict import PROMISED_MM, PROMISED_RISK
 
 LEVEL = 0.9
 FOLDS = 5
-WEIGHTS = (0.05, 20.0)
+EVEN_COVERAGE, SOFTNESS = 1000.0, 0.05
+"""Millimetres of loss for a group's squared miss of `LEVEL`; the share of a radius over which "inside" fades."""
+WEIGHTS = (0.05, 30.0)
 """The range of each number but the factor."""
 Joints = Float[np.ndarray, "hands 21"]
 
@@ -24,9 +27,10 @@ class Evidence(NamedTuple):
     epistemic_mm: Joints
     aleatoric_mm: Joints
     hardness_mm: Float[np.ndarray, "hands 1"]
-    """`Hand.aleatoric_mm`."""
+    """The unit of the floors: `Hand.aleatoric_mm`, or 1 for a checkpoint with an error model."""
     blocks: Int[np.ndarray, " hands"]
     """Neighbouring photos, and all copies of one, share a block."""
+    occlusion: Float[np.ndarray, "hands 1"]
 
     def where(self, chosen: np.ndarray) -> "Evidence":
         return Evidence(*(column[chosen] for column in self))
@@ -36,13 +40,15 @@ class Rule(NamedTuple):
     factor: float
     disagreement: float
     floors: tuple[float, ...]
+    growth: float = 1.0
 
     def floors_mm(self, hardness_mm: Float[np.ndarray, "hands 1"]) -> Joints:
         return np.asarray(np.take(self.floors, FLOOR_GROUPS) * hardness_mm)
 
     def radii_mm(self, evidence: Evidence) -> Joints:
         spreads = (self.disagreement * evidence.epistemic_mm) ** 2 + evidence.aleatoric_mm**2
-        return self.factor * np.sqrt(spreads + self.floors_mm(evidence.hardness_mm) ** 2)
+        floors = self.floors_mm(evidence.hardness_mm) ** 2
+        return np.asarray(self.factor * self.growth**evidence.occlusion * np.sqrt(spreads + floors))
 
 
 def blocks_of(count: int) -> Int[np.ndarray, " count"]:
@@ -57,20 +63,29 @@ def quantile(sets: Sequence[np.ndarray], level: float = LEVEL) -> float:
     return float(np.quantile(values, min(level * (1 + 1 / len(values)), 1), weights=weights, method="inverted_cdf"))
 
 
-def fit_rule(groups: Sequence[Evidence]) -> Rule:
-    """The weight and the floors with the least pinball loss, and the factor that covers nine in ten of these errors."""
+def fit_rule(groups: Sequence[Evidence], learnt: bool = False) -> Rule:
+    """The shape with the least pinball loss, and the factor that covers nine in ten of these errors.
+
+    The formula's shape is a weight and three floors. `learnt` spreads already rank the joints, so they get only one
+    floor and the growth, which are also asked to cover every group alike.
+    """
     groups = [group for group in groups if len(group.blocks)]
 
-    def pinball(logs: np.ndarray) -> float:
-        rule = Rule(np.exp(logs[0]), np.exp(logs[1]), np.exp(logs[2:]))
-        excesses = (group.errors_mm - rule.radii_mm(group) for group in groups)
-        return sum(np.maximum(LEVEL * excess, (LEVEL - 1) * excess).mean() for excess in excesses)
+    def rule(numbers: np.ndarray) -> Rule:
+        factor, first, *rest = numbers.tolist()
+        return Rule(factor, 1.0, (first,) * 3, *rest) if learnt else Rule(factor, first, tuple(rest))
 
-    found = minimize(
-        pinball, np.log([3, 2, 1, 1, 0.5]), bounds=[(None, None), *[np.log(WEIGHTS)] * 4], options={"eps": 1e-3}
-    )
-    _, disagreement, *floors = np.exp(found.x).round(3).tolist()
-    return conformal_rule(Rule(1.0, disagreement, tuple(floors)), groups)
+    def loss(logs: np.ndarray) -> float:
+        total = 0.0
+        for group in groups:
+            excess_mm = group.errors_mm - (radii_mm := rule(np.exp(logs)).radii_mm(group))
+            total += np.maximum(LEVEL * excess_mm, (LEVEL - 1) * excess_mm).mean()
+            total += learnt * EVEN_COVERAGE * (expit(-excess_mm / (SOFTNESS * radii_mm)).mean() - LEVEL) ** 2
+        return total
+
+    start = np.log([1, 8, 1] if learnt else [3, 2, 1, 1, 0.5])
+    found = minimize(loss, start, bounds=[(None, None), *[np.log(WEIGHTS)] * len(start[1:])], options={"eps": 1e-3})
+    return conformal_rule(rule(np.exp(found.x).round(3))._replace(factor=1.0), groups)
 
 
 def conformal_rule(rule: Rule, groups: Sequence[Evidence]) -> Rule:
@@ -87,10 +102,18 @@ def reliable_radius_mm(radii_mm: Float[np.ndarray, " hands"], errors_mm: Float[n
     return round(float(kept[-1]), 2) if len(kept) else None
 
 
-def rules_without_each_block(groups: Sequence[Evidence]) -> list[Rule] | None:
+def reliable_on_all_mm(sets: Sequence[tuple[np.ndarray, np.ndarray]]) -> float | None:
+    """The least `reliable_radius_mm`. A set that can promise nothing still rules out the radii at which it fails."""
+    found = [reliable_radius_mm(*each) for each in sets]
+    failing = (radii[errors > PROMISED_MM].min(initial=np.inf) - 0.01 for radii, errors in sets)
+    limits = [promised or float(first) for promised, first in zip(found, failing, strict=True)]
+    return round(min(limits), 2) if any(found) else None
+
+
+def rules_without_each_block(groups: Sequence[Evidence], learnt: bool) -> list[Rule] | None:
     if len(np.unique(np.concatenate([group.blocks for group in groups]))) < 2:
         return None
-    return [fit_rule([group.where(group.blocks != block) for group in groups]) for block in range(FOLDS)]
+    return [fit_rule([group.where(group.blocks != block) for group in groups], learnt) for block in range(FOLDS)]
 
 
 def held_out_radii_mm(evidence: Evidence, rules: Sequence[Rule]) -> Joints:

@@ -13,6 +13,7 @@ from handkb.evaluation.reads import Read
 from handkb.inference.placement import moved_depth_m
 from handkb.inference.result import Hand, bone_length_m
 from handkb.inference.verdict import PROMISED_MM
+from handkb.network.runtime import Rig
 
 Figure = tuple[str, str]
 """A measure, and its value as text."""
@@ -37,7 +38,7 @@ def radius_figures(reads: Sequence[Read]) -> Iterator[Figure]:
     yield f"Of those, over {PROMISED_MM:g} mm", f"{broken} of {reliable.sum()}, {broken / max(reliable.sum(), 1):.1%}"
 
 
-def interval_figures(reads: Sequence[Read]) -> Iterator[Figure]:
+def interval_figures(reads: Sequence[Read], rig: Rig) -> Iterator[Figure]:
     """The other bounds. An angle's truth is the predicted one plus `angle_errors_deg`, held within the limits."""
     hands = [read.hand for read in reads]
     depths = [np.abs(read.misses_mm()[:, 2]) <= read.hand.depth_radius_mm for read in reads]
@@ -45,7 +46,8 @@ def interval_figures(reads: Sequence[Read]) -> Iterator[Figure]:
     if reads[0].keypoints_px is not None:
         yield "Keypoints inside theirs", f"{np.mean([r.errors_px() <= r.hand.keypoint_radius_px for r in reads]):.1%}"
     value, low, high = np.array([list(hand.angles_deg.values()) for hand in hands]).transpose(2, 0, 1)[..., ::3]
-    true = value + angle_errors_deg(reads)[..., 0]
+    limits_deg = np.degrees([rig.low_rad[:, 0], rig.high_rad[:, 0]])
+    true = (value + angle_errors_deg(reads)[..., 0]).clip(*limits_deg)
     inside, width = np.mean((low <= true) & (true <= high)), np.mean(high - low)
     yield "Flexions inside their interval; its mean width", f"{inside:.1%}; {width:.0f}°"
     if all(hand.camera.source == "given" for hand in hands):

@@ -53,7 +53,8 @@ class Assembler:
             seen_px = sighting.keypoints_px if sighting else np.full((21, 2), np.nan)
         misses = np.nan_to_num(np.linalg.norm(target.crop.from_photo(seen_px) - reading.keypoints, axis=-1))
         cues = error_cues(answer, reading, hidden, misses, sighting)
-        bars = error_bars(answer, reading, hidden, cues, rig, self.calibration)
+        occlusion = max(sighting.occluded if sighting else 0.0, float(hidden.max()))
+        bars = error_bars(answer, reading, hidden, occlusion, cues, rig, self.calibration)
         posture = Posture(answer.pose, answer.joints_m, answer.vertices_m, answer.bone_rotations)
         transform = wrist_transform(reading, target.crop, target.side, self.camera)
         if self.refine:
@@ -83,7 +84,7 @@ class Assembler:
             reason=reason,
             wrist_depth_m=wrist_depth_m(float(transform[2, 3]), self.camera, wrist),
             hand_model=self.runtime.hand_model,
-            occlusion=max(sighting.occluded if sighting else 0.0, float(hidden.max())),
+            occlusion=occlusion,
             error_cues=cues,
         )
 

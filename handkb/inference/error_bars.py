@@ -30,7 +30,13 @@ class ErrorBars(NamedTuple):
 
 
 def error_bars(
-    answer: Answer, reading: Consensus, hidden: Float[np.ndarray, "21"], cues: Cues, rig: Rig, calibration: Calibration
+    answer: Answer,
+    reading: Consensus,
+    hidden: Float[np.ndarray, "21"],
+    occlusion: float,
+    cues: Cues,
+    rig: Rig,
+    calibration: Calibration,
 ) -> ErrorBars:
     """The square of a whole radius is the sum of the squares of its two parts and of a floor."""
     skews = np.zeros((15, 3))
@@ -42,11 +48,12 @@ def error_bars(
         else:
             epistemic, aleatoric = through_kinematics(answer, reading, hidden, rig)
             keypoints = np.sqrt(reading.keypoint_spread**2 + hidden * aleatoric.joints * reading.scale**2)
-        floor_m2 = np.square(np.take(calibration.floors, FLOOR_GROUPS) * aleatoric_m(answer))
+        unit_m = 0.001 if calibration.error_model else aleatoric_m(answer)
+        floor_m2 = np.square(np.take(calibration.floors, FLOOR_GROUPS) * unit_m)
         floor = (floor_m2, floor_m2 / 3, rig.vertex_shares @ floor_m2, np.radians(ANGLE_FLOOR_DEG) ** 2)
         epistemic = Variances(*(calibration.disagreement**2 * part for part in epistemic))
         whole = Variances(*(a + b + c for a, b, c in zip(epistemic, aleatoric, floor, strict=True)))
-        radii = [_radii(variances, calibration) for variances in (whole, epistemic, aleatoric)]
+        radii = [_radii(variances, calibration, occlusion) for variances in (whole, epistemic, aleatoric)]
     else:
         radii, keypoints = _by_joint(answer, reading, rig, calibration), reading.keypoint_spread
     sides_deg = radii[0].angle_deg * np.stack([1 - skews, 1 + skews])
@@ -68,12 +75,13 @@ def angle_intervals(
     return {name: Angle(*row) for name, row in zip(ANGLES, rows, strict=True)}
 
 
-def _radii(variances: Variances, calibration: Calibration) -> Radii:
+def _radii(variances: Variances, calibration: Calibration, occlusion: float) -> Radii:
     joints, depths, vertices, angles = (np.sqrt(part.clip(0)) for part in variances)
+    to_mm = 1000 * calibration.growth**occlusion
     return Radii(
-        1000 * calibration.joint * joints,
-        1000 * calibration.depth * depths,
-        1000 * calibration.joint * vertices,
+        to_mm * calibration.joint * joints,
+        to_mm * calibration.depth * depths,
+        to_mm * calibration.joint * vertices,
         calibration.angle * np.degrees(angles),
     )
 

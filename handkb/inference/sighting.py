@@ -85,7 +85,7 @@ class Sighting:
             silhouette((self._upright.from_photo(look.keypoints_px) + 1) * _CELLS / 2, (_CELLS, _CELLS))
             for look in (self, other)
         )
-        return float(np.count_nonzero(own & its) / max(np.count_nonzero(own), 1))
+        return float((own & its).sum() / max(int(own.sum()), 1))
 
     @cached_property
     def _upright(self) -> Crop:

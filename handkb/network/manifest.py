@@ -36,13 +36,16 @@ class Calibration:
     disagreement: float = 1.0
     """Weight of the members' disagreement beside what they predict of their own error."""
     floors: Sequence[float] = (0.5, 0.5, 0.5)
-    """What no member can know, in units of `aleatoric_mm`: for the wrist and thumb base, knuckles, and the rest."""
+    """What no member can know, in units of `aleatoric_mm`: for the wrist and thumb base, knuckles, and the rest.
+    Beside an `error_model` they are in millimetres."""
     usual_mm: float | None = None
     """The `epistemic_mm` that few of the photos of the fit exceeded."""
     reliable_mm: float | None = None
     """The greatest mean radius at which "reliable" kept its promise on the photos of the fit."""
     wrist: float | None = None
     """The 90 % point of the error of the wrist's log depth, over the hand's mean radius as a share of its length."""
+    growth: float = 1.0
+    """How many times wider the radii of a surely occluded hand are than the error model makes them."""
     error_model: str = field(default="", repr=False)
     """The weights that predict the spreads, as `error_model.as_text` writes them. Without them a formula does."""
 
@@ -56,6 +59,7 @@ class Calibration:
             self.angle,
             self.depth,
             self.disagreement,
+            self.growth,
             *self.floors,
             *(optional or 1 for optional in (self.usual_mm, self.reliable_mm, self.wrist)),
         ):

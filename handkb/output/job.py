@@ -86,7 +86,8 @@ class Job:
             else:
                 photo = read_photo(path)
                 pending[path] = replace(photo, pixels=cv2.flip(photo.pixels, 1)) if options.mirrored else photo, digest
-        photos, hints = [photo for photo, _ in pending.values()], self._hints | {"cropped": options.cropped}
+        photos = [photo for photo, _ in pending.values()]
+        hints: dict[str, Any] = self._hints | {"cropped": options.cropped}
         if options.mirrored and options.box:
             found = [self.estimator.predict(photo, box=_flipped(options.box, photo), **hints) for photo in photos]
         else:

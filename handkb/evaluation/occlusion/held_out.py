@@ -30,10 +30,11 @@ def held_out_radii(trials: Trials) -> dict[Cell, Radii]:
             found = evidence[cell].where(np.isfinite(evidence[cell].errors_mm[:, 0]))
             groups.setdefault((cell.photos, cell.condition == CLEAN), []).append(found)
         pooled = {key: Evidence(*map(np.concatenate, zip(*parts, strict=True))) for key, parts in groups.items()}
-        rules = rules_without_each_block(list(pooled.values()))
+        learnt = any(row.doubts.learnt for cell in cells for row in trials[cell] if row.doubts)
+        rules = rules_without_each_block(list(pooled.values()), learnt)
         for photos in dict.fromkeys(cell.photos for cell in cells):
             others = [group for (name, _), group in pooled.items() if name != photos and len(group.blocks)]
-            across = fit_rule(others) if others else None
+            across = fit_rule(others, learnt) if others else None
             for cell in (cell for cell in cells if cell.photos == photos):
                 own, unknown = evidence[cell], np.full_like(evidence[cell].errors_mm, np.nan)
                 radii[cell] = Radii(
@@ -50,4 +51,5 @@ def _evidence(rows: list[Trial]) -> Evidence:
     parts = [(r.errors_mm, r.doubts.epistemic_mm, r.doubts.aleatoric_mm) if r.doubts else lost for r in rows]
     columns = np.array(parts).swapaxes(0, 1)
     hardness_mm = np.array([[row.doubts.hardness_mm if row.doubts else np.nan] for row in rows])
-    return Evidence(columns[0], columns[1], columns[2], hardness_mm, np.array([row.block for row in rows]))
+    occlusion = np.array([[row.doubts.occlusion if row.doubts else np.nan] for row in rows])
+    return Evidence(columns[0], columns[1], columns[2], hardness_mm, np.array([row.block for row in rows]), occlusion)

@@ -36,6 +36,8 @@ class Doubts(NamedTuple):
     """The greatest probability that a joint is hidden."""
     verdict: str
     occlusion: float = 0.0
+    learnt: bool = False
+    """The checkpoint has an error model."""
 
 
 @dataclass(frozen=True)
@@ -117,9 +119,10 @@ def _scored(lost: Trial, hand: Hand | PeerHand, sample: Sample, estimator: HandE
     )
     if not (isinstance(hand, Hand) and estimator and hand.epistemic and hand.aleatoric):
         return Trial(*found)
-    factor, weight = estimator.calibration.joint, estimator.calibration.disagreement
+    fitted = estimator.calibration
+    factor, weight = fitted.joint * fitted.growth**hand.occlusion, fitted.disagreement
     parts = hand.epistemic.joint_mm / (factor * weight), hand.aleatoric.joint_mm / factor
     kc = knowledge_scores(estimator.model.limits, hand.member_poses[None])["kc"]
-    scores = hand.epistemic_mm, hand.aleatoric_mm, float(hand.hidden.max())
-    doubts = Doubts(hand.joint_radius_mm, *parts, *scores, hand.verdict, hand.occlusion)
+    scores = hand.epistemic_mm, 1.0 if fitted.error_model else hand.aleatoric_mm, float(hand.hidden.max())
+    doubts = Doubts(hand.joint_radius_mm, *parts, *scores, hand.verdict, hand.occlusion, bool(fitted.error_model))
     return Trial(*found, vertex_error_mm(hand, sample), kc, doubts)
