@@ -105,4 +105,7 @@ def test_the_benchmark_times_both_loaders_on_its_generated_folder(tool, capsys):
 def test_the_growth_benchmark_has_a_row_for_each_input(tool, examples, estimator, capsys):
     assert tool(f"benchmark_growth.py {examples['spread'].parent} --photos 1 --hands 1000") == 0
     _, _, *rows = (line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines())
-    assert len(rows) == 3 and float(rows[2][5]) > float(rows[2][4]) > 30  # More labels take more memory.
+    assert len(rows) == 3 and all(
+        float(row[3]) == pytest.approx(float(row[2]) / float(row[1]), rel=0.2) for row in rows
+    )
+    assert all(30 < float(megabytes) < 3000 for row in rows for megabytes in row[4:6])

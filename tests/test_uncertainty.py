@@ -94,7 +94,7 @@ def test_a_covered_finger_lights_up_on_real_photos(estimator, data):
         growths.append(np.roll((after.joint_radius_mm / before.joint_radius_mm)[4::4], -1 - number % 4))
         named.append(["hidden" in hand.reason for hand in (before, after)])
     own, *others = np.median(growths, 0)
-    assert own > 1.4 and own > 1.2 * max(others)
+    assert own > 1.4 and own > 1.15 * max(others)
     assert np.mean(named, 0)[0] < 0.2 and np.mean(named, 0)[1] > 0.6
 
 

@@ -35,7 +35,7 @@ def write_video_results(
     tracker: Tracker,
     exports: Exports,
     advance: Callable[[int], None] = lambda frames: None,
-    mirrored: bool = False,
+    flip: bool = False,
     **about: str,
 ) -> VideoResult:
     """Write the exports, `<stem>.overlay.mp4`, `<stem>.csv`, and last `<stem>.jsonl`, whose first line has `about`."""
@@ -48,8 +48,8 @@ def write_video_results(
         write = stack.enter_context(video_writer(paths[0]))
         table.write(CSV_HEADER)
         # The tracker reads ahead. Decoding twice costs less than holding its frames.
-        tracked = tracker.run(read_video(video, mirrored))
-        for frame, (pixels, time_s) in zip(tracked, read_video(video, mirrored), strict=True):
+        tracked = tracker.run(read_video(video, flip))
+        for frame, (pixels, time_s) in zip(tracked, read_video(video, flip), strict=True):
             hands = dict(frame.hands)
             write(Frame(np.asarray(overlay(pixels, list(hands.values()), list(hands))), time_s))
             table.write(csv_rows(frame))
