@@ -3,35 +3,42 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from handkb.core.errors import CheckpointError, DownloadError, HandkbError, InputError
+from handkb import compat
+from handkb.support.errors import CheckpointError, DependencyError, DownloadError, HandkbError, InputError
 
 if TYPE_CHECKING:
-    from handkb.inference.estimator import HandEstimator
-    from handkb.inference.result import Hand
-    from handkb.inference.tracking import Tracker, track_video
+    from handkb.estimate.estimator import HandEstimator
+    from handkb.estimate.hand import Hand
+    from handkb.export.exports import export_hands
+    from handkb.hand.camera import Camera
+    from handkb.hand.rig import HandMesh
+    from handkb.imaging.photo import read_photo
+    from handkb.imaging.video import read_camera, read_video
+    from handkb.track.tracker import Tracker, track_video
 
 __all__ = [
-    "CheckpointError",
-    "DownloadError",
-    "Hand",
-    "HandEstimator",
-    "HandkbError",
-    "InputError",
-    "Tracker",
-    "track_video",
+    *("CheckpointError", "DependencyError", "DownloadError", "HandkbError", "InputError"),
+    *("Camera", "Hand", "HandEstimator", "HandMesh", "Tracker"),
+    *("export_hands", "read_camera", "read_photo", "read_video", "track_video"),
 ]
 __version__ = "0.1.0"
 
-_LAZY = {
-    "HandEstimator": "handkb.inference.estimator",
-    "Hand": "handkb.inference.result",
-    "Tracker": "handkb.inference.tracking",
-    "track_video": "handkb.inference.tracking",
+_MODULES = {
+    "estimate.estimator": ["HandEstimator"],
+    "estimate.hand": ["Hand"],
+    "export.exports": ["export_hands"],
+    "hand.camera": ["Camera"],
+    "hand.rig": ["HandMesh"],
+    "imaging.photo": ["read_photo"],
+    "imaging.video": ["read_camera", "read_video"],
+    "track.tracker": ["Tracker", "track_video"],
 }
+compat.forward_old_modules()
 
 
 def __getattr__(name: str) -> Any:
-    """Torch loads only when it is needed."""
-    if name not in _LAZY:
-        raise AttributeError(f"module 'handkb' has no attribute {name!r}")
-    return getattr(import_module(_LAZY[name]), name)
+    """A module loads only when one of its names is asked for."""
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"handkb.{module}"), name)
+    raise AttributeError(f"module 'handkb' has no attribute {name!r}")

@@ -5,10 +5,10 @@ import json
 import cv2
 import numpy as np
 
-from handkb.data.synthetic import Scene, photograph, stage
 from handkb.hand.camera import Camera
-from handkb.hand.plausible import gesture
+from handkb.hand.gestures import gesture
 from handkb.hand.skeleton import KEYPOINTS
+from handkb.train.rendering.synthetic import Scene, photograph, stage
 
 _PARTS = {"thumb": ("cmc", "mcp", "ip")}
 ORDER = [

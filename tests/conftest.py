@@ -7,8 +7,8 @@ from mano_files import mano_arrays, write_official_pickle
 
 from handkb import HandEstimator
 from handkb.cli.main import main
-from handkb.data.synthetic_freihand import write_synthetic
-from handkb.hand.open_hand import OpenHand
+from handkb.networks.open_hand import OpenHand
+from handkb.train.rendering.synthetic_freihand import write_synthetic
 
 ROOT = Path(__file__).parents[1]
 CLIP_GAP = range(14, 18)
@@ -90,13 +90,13 @@ def freihand(tmp_path_factory):
 @pytest.fixture
 def own_cache(tmp_path, monkeypatch):
     """A cache for features that starts empty, but holds the pretrained files and their translations."""
-    from handkb.network import pretrained
+    from handkb.runtime import downloads
 
-    files = [pretrained.mediapipe_file(file) for file in pretrained.MEDIAPIPE_FILES]
+    files = [downloads.mediapipe_file(file) for file in downloads.MEDIAPIPE_FILES]
     home = tmp_path / "home"
     home.mkdir()
-    (compiled := pretrained.home() / "compiled").mkdir(exist_ok=True)
-    for file in [*files, pretrained.resnet50_file(), compiled]:
+    (compiled := downloads.home() / "compiled").mkdir(exist_ok=True)
+    for file in [*files, downloads.resnet50_file(), compiled]:
         (home / file.name).symlink_to(file)
     monkeypatch.setenv("HANDKB_HOME", str(home))
     return home

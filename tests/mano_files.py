@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.sparse import csc_matrix
 
-from handkb.hand.open_hand import OpenHand
+from handkb.networks.open_hand import OpenHand
 
 MANO_KEYPOINTS = [0, 5, 6, 7, 9, 10, 11, 17, 18, 19, 13, 14, 15, 1, 2, 3]
 MANO_BONES = [0, 4, 5, 6, 7, 8, 9, 13, 14, 15, 10, 11, 12, 1, 2, 3]

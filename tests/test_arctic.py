@@ -10,9 +10,9 @@ from mano_files import mano_arrays
 from smplx.utils import Struct
 
 from handkb import InputError
-from handkb.data.arctic import read_arctic
-from handkb.evaluation.samples import read_samples
 from handkb.imaging.photo import read_photo
+from handkb.train.data.arctic import read_arctic
+from handkb.train.evaluation.samples import read_samples
 
 
 @pytest.fixture(scope="module")

@@ -6,11 +6,11 @@ import pytest
 
 from handkb import InputError
 from handkb.cli.main import main
-from handkb.data.intrinsics import read_intrinsics
-from handkb.data.synthetic import Scene, photograph, stage
-from handkb.evaluation.metrics import aligned_errors_mm
 from handkb.hand.camera import Camera
 from handkb.hand.gestures import gesture
+from handkb.hand.intrinsics import read_intrinsics
+from handkb.train.evaluation.metrics import aligned_errors_mm
+from handkb.train.rendering.synthetic import Scene, photograph, stage
 
 LENS = Camera(610.5, 600.0, 320.0, 240.0)
 WIDE = Camera(420, 420, 400, 400)

@@ -5,8 +5,8 @@ import pytest
 from conftest import ROOT
 
 from handkb import CheckpointError
-from handkb.network.checkpoint import load_checkpoint
-from handkb.network.manifest import find_checkpoint, shipped
+from handkb.networks.checkpoint import load_checkpoint
+from handkb.runtime.manifest import find_checkpoint, shipped
 
 
 @pytest.fixture

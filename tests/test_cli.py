@@ -10,8 +10,8 @@ from conftest import run
 from PIL import Image
 
 from handkb.cli.inputs import name_photos
-from handkb.network.checkpoint import load_checkpoint
-from handkb.network.manifest import find_checkpoint
+from handkb.networks.checkpoint import load_checkpoint
+from handkb.runtime.manifest import find_checkpoint
 
 
 def test_predict_writes_a_result_that_rebuilds_the_mesh(tmp_path, examples, estimator):

@@ -5,8 +5,8 @@ import torch
 from toy import CPU, RECIPE, Bounded, table
 
 from handkb.core import constraints as c
-from handkb.core.errors import InputError
 from handkb.core.method import train
+from handkb.support.errors import InputError
 
 VALUES = torch.tensor([-2.0, 0.0, 0.5, 3.0])
 

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import run
+from handkb.hand.mesh import pose_hand
+from measures.six_views import SixViews
 from scipy.spatial.transform import Rotation
 
 from handkb import HandEstimator, InputError
-from handkb.evaluation.metrics import aligned_errors_mm, knuckle_bends_deg, mean_interval, unrotated_errors_mm
-from handkb.evaluation.scoring import angle_scores
-from handkb.evaluation.six_views import SixViews
-from handkb.evaluation.truth import read_truth
-from handkb.hand.posing import pose_hand
 from handkb.imaging.photo import read_photo
+from handkb.train.evaluation.metrics import aligned_errors_mm, knuckle_bends_deg, mean_interval, unrotated_errors_mm
+from handkb.train.evaluation.scoring import angle_scores
+from handkb.train.evaluation.truth import read_truth
 
 
 def posed(model, **flexions_deg):

@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 import pytest
 
+from handkb.export.colours import radius_colours
+from handkb.export.overlay import overlay
 from handkb.hand.camera import Camera
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import read_photo
 from handkb.imaging.raster import draw_mesh, rasterise
-from handkb.output.colours import radius_colours
-from handkb.output.overlay import overlay
 
 TRIANGLE = np.array([[0.0, 0], [0, 40], [40, 0]])
 

@@ -7,13 +7,13 @@ import trimesh
 from PIL import Image
 
 from handkb import HandEstimator, InputError
-from handkb.evaluation.metrics import aligned_errors_mm
-from handkb.evaluation.scoring import predict_set, score
-from handkb.evaluation.truth import read_truth
+from handkb.detect.detector import HandDetector
 from handkb.hand.camera import Camera
 from handkb.hand.skeleton import ANGLES
 from handkb.imaging.photo import read_photo
-from handkb.inference.finder import HandFinder
+from handkb.train.evaluation.metrics import aligned_errors_mm
+from handkb.train.evaluation.scoring import predict_set, score
+from handkb.train.evaluation.truth import read_truth
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +127,7 @@ def test_real_photos_get_their_sides_and_every_fingertip(estimator, data, name, 
     hands = estimator.predict(photo)
     assert [hand.side for hand in hands] == sides
     assert hands[0].camera.source == ("exif" if name.startswith("phone") else "guess")
-    for hand, seen in zip(hands, HandFinder().find_all(photo.pixels), strict=True):
+    for hand, seen in zip(hands, HandDetector().find_all(photo.pixels), strict=True):
         palm_px = distance(seen.keypoints_px[0], seen.keypoints_px[9])
         tips = distance(hand.keypoints_px, seen.keypoints_px)[4::4] / palm_px  # A wrong finger is off by about 1.
         assert tips.max() < 0.25 and tips.mean() < 0.15

@@ -14,9 +14,9 @@ from conftest import ROOT
 from scipy.spatial.transform import Rotation
 
 from handkb import Tracker, track_video
+from handkb.export.exports import Exports, export_hands
 from handkb.hand.skeleton import JOINT_KEYPOINTS, KEYPOINTS
 from handkb.imaging.photo import read_photo
-from handkb.output.exports import Exports, export_hands
 
 UP = np.array([1, -1, -1])
 

@@ -16,11 +16,11 @@ from photo_files import encoded, png_that_claims
 from PIL import Image
 
 from handkb import HandkbError, InputError
-from handkb.data.intrinsics import read_intrinsics
-from handkb.data.labels import read_labels
+from handkb.hand.intrinsics import read_intrinsics
 from handkb.imaging import video
 from handkb.imaging.photo import read_photo
-from handkb.network.manifest import find_checkpoint, read_manifest
+from handkb.runtime.manifest import find_checkpoint, read_manifest
+from handkb.train.data.labels import read_labels
 
 
 def command(*arguments, limit=None):

@@ -2,14 +2,14 @@ import cv2
 import numpy as np
 import pytest
 
-from handkb.data.alterations import with_second_hand
-from handkb.evaluation.truth import read_truth
+from handkb.detect.detector import HandDetector, tiles
+from handkb.detect.palms import PalmDetector
 from handkb.imaging.crop import Crop
 from handkb.imaging.exposure import brightened
 from handkb.imaging.photo import read_photo
-from handkb.inference.finder import HandFinder, tiles
-from handkb.inference.palms import PalmDetector
-from handkb.network.compiled import Session
+from handkb.runtime.sessions import Session
+from handkb.train.data.alterations import with_second_hand
+from handkb.train.evaluation.truth import read_truth
 
 
 @pytest.fixture(scope="module")
@@ -18,9 +18,9 @@ def phone(data):
 
 
 def test_a_plain_hand_costs_three_passes(phone, monkeypatch):
-    finder, calls, run = HandFinder(), [], Session.__call__
+    detector, calls, run = HandDetector(), [], Session.__call__
     monkeypatch.setattr(Session, "__call__", lambda self, batch: calls.append(1) or run(self, batch))
-    assert len(finder.find_all(phone)) == 1
+    assert len(detector.find_all(phone)) == 1
     assert len(calls) == 3
 
 

@@ -6,10 +6,10 @@ import pytest
 from PIL import Image
 
 from handkb import InputError
-from handkb.data import json_list
-from handkb.data.freihand import training_examples, validation_split
-from handkb.data.synthetic_freihand import GREEN_SCREEN, write_synthetic
-from handkb.data.views import Views
+from handkb.train.data import freihand
+from handkb.train.data.freihand import training_examples, validation_split
+from handkb.train.data.views import Views
+from handkb.train.rendering.synthetic_freihand import GREEN_SCREEN, write_synthetic
 
 
 def table(root, name):
@@ -70,8 +70,10 @@ def test_training_sees_only_projected_keypoints(freihand, copy):
 def test_augmented_keypoints_stay_on_the_hand_and_a_flip_changes_the_side(freihand, framing, monkeypatch):
     examples = training_examples(freihand, 0, ["gs"])
     if framing == "upright":
-        monkeypatch.setattr("handkb.data.views.NEW_BACKGROUND", 0)
-        monkeypatch.setattr("handkb.data.views._appearance", lambda albumentations, *_: albumentations.Compose([]))
+        monkeypatch.setattr("handkb.train.data.views.NEW_BACKGROUND", 0)
+        monkeypatch.setattr(
+            "handkb.train.data.views._appearance", lambda albumentations, *_: albumentations.Compose([])
+        )
     source = Views(examples, framing)
     views = [(index, source.view(index, draw)) for index in range(12) for draw in range(3)]
 
@@ -104,4 +106,4 @@ def test_a_long_list_is_read_across_blocks(tmp_path, monkeypatch, indent):
     monkeypatch.setattr(json_list, "_BLOCK", 500)
     values = np.random.default_rng(0).normal(size=(200, 2, 3))
     (tmp_path / "list.json").write_text(json.dumps(values.tolist(), indent=indent))
-    np.testing.assert_array_equal(list(json_list.read_entries(tmp_path / "list.json", (2, 3))), values)
+    np.testing.assert_array_equal(list(freihand.read_entries(tmp_path / "list.json", (2, 3))), values)

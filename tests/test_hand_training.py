@@ -17,12 +17,12 @@ from handkb.core.method import negative_log_posterior
 from handkb.core.priors import IsotropicPrior
 from handkb.core.recipe import Machine, Recipe
 from handkb.core.task import Batch
-from handkb.data.labels import read_labels
-from handkb.hand.mano import Mano
-from handkb.network.architecture import Architecture
-from handkb.network.encoders import ResNet
-from handkb.network.hand_network import HandNetwork
-from handkb.tasks.hand import HandTask, keypoint_nll
+from handkb.networks.encoders import ResNet
+from handkb.networks.hand_network import HandNetwork
+from handkb.networks.mano import Mano
+from handkb.runtime.architecture import Architecture
+from handkb.train.data.labels import read_labels
+from handkb.train.task import HandTask, keypoint_nll
 
 SMALL = Architecture(channels=8, hidden=16)
 

@@ -11,9 +11,9 @@ from scipy.io import savemat
 from small_sets import write_cifar, write_mnist
 from torchvision import datasets
 
-from handkb.core.errors import DownloadError, InputError
-from handkb.data.cifar import read_cifar10, read_cifar100, read_svhn
-from handkb.data.mnist import read_mnist, read_omniglot
+from handkb.experiments.cifar import read_cifar10, read_cifar100, read_svhn
+from handkb.experiments.mnist import read_mnist, read_omniglot
+from handkb.support.errors import DownloadError, InputError
 
 RANDOM = np.random.default_rng(0)
 DIGITS, COLOUR = RANDOM.integers(0, 256, (20, 28, 28), np.uint8), RANDOM.integers(0, 256, (20, 32, 32, 3), np.uint8)

@@ -12,7 +12,7 @@ import zipfile
 import pytest
 from conftest import ROOT, run
 
-from handkb.network import pretrained
+from handkb.runtime import downloads
 
 
 def test_a_wheel_works_outside_the_checkout_with_two_first_runs_at_once(tmp_path, examples):
@@ -24,7 +24,7 @@ def test_a_wheel_works_outside_the_checkout_with_two_first_runs_at_once(tmp_path
     subprocess.run([sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", wheel], check=True)
     (folder / paths["purelib"] / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     options = {"cwd": tmp_path, "env": os.environ | {"HANDKB_HOME": str(home := tmp_path / "empty cache")}}
-    script = "from handkb.network.manifest import shipped; print(*shipped().values(), sep='\\n')"
+    script = "from handkb.runtime.manifest import shipped; print(*shipped().values(), sep='\\n')"
     shelves = subprocess.check_output([python, "-c", script], text=True, **options).splitlines()
     assert len(shelves) == 2 and all(shelf.startswith(str(folder)) for shelf in shelves)
     call = [shutil.which("handkb", path=paths["scripts"]), "predict", examples["spread"]]
@@ -38,7 +38,7 @@ def test_a_wheel_works_outside_the_checkout_with_two_first_runs_at_once(tmp_path
 def no_index(tmp_path, monkeypatch):
     """An empty cache, and a pip that looks only in an empty folder."""
     (links := tmp_path / "links").mkdir()
-    files = [pretrained.mediapipe_file(file) for file in pretrained.MEDIAPIPE_FILES]
+    files = [downloads.mediapipe_file(file) for file in downloads.MEDIAPIPE_FILES]
     settings = {
         "PIP_NO_INDEX": "1",
         "PIP_FIND_LINKS": links,
@@ -55,7 +55,7 @@ def offer_wheel(tmp_path, contents):
         about = "mediapipe-0.10.21.dist-info"
         wheel.writestr(f"{about}/METADATA", "Metadata-Version: 2.1\nName: mediapipe\nVersion: 0.10.21")
         wheel.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0")
-        for file, content in zip(pretrained.MEDIAPIPE_FILES, contents, strict=True):
+        for file, content in zip(downloads.MEDIAPIPE_FILES, contents, strict=True):
             wheel.writestr(file.member, content)
 
 
@@ -75,7 +75,7 @@ def test_a_download_with_other_content_is_refused(tmp_path, examples, no_index, 
 def test_a_copy_of_what_download_names_works_without_a_network(tmp_path, examples, request, monkeypatch, capsys):
     assert run("download") == 0
     *files, advice = capsys.readouterr().out.splitlines()
-    assert len(files) == 4 and str(pretrained.home()) in advice
+    assert len(files) == 4 and str(downloads.home()) in advice
     (tmp_path / "home").mkdir()
     for file in files:
         shutil.copy(file, tmp_path / "home")
@@ -87,9 +87,9 @@ def test_a_copy_of_what_download_names_works_without_a_network(tmp_path, example
 @pytest.mark.parametrize("kept", [0, 1000])
 def test_a_damaged_download_is_named_or_fetched_again(tmp_path, no_index, capsys, kept):
     (tmp_path / "home").mkdir()
-    pretrained.PALM.path.write_bytes(no_index[0].read_bytes()[:kept])
+    downloads.PALM.path.write_bytes(no_index[0].read_bytes()[:kept])
     assert run("download") == 1
     (line,) = capsys.readouterr().err.splitlines()
-    assert line.startswith(f"handkb: {pretrained.PALM.path}: damaged, and cannot download")
+    assert line.startswith(f"handkb: {downloads.PALM.path}: damaged, and cannot download")
     offer_wheel(tmp_path, [file.read_bytes() for file in no_index])
-    assert pretrained.mediapipe_file(pretrained.PALM).read_bytes() == no_index[0].read_bytes()
+    assert downloads.mediapipe_file(downloads.PALM).read_bytes() == no_index[0].read_bytes()

@@ -5,26 +5,26 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from measures.penetration import Penetration
 
-from handkb.evaluation.penetration import Penetration
+from handkb.estimate.refinement import Keypoints, Placement, fit_to_keypoints, resolve_collisions
+from handkb.estimate.spreads import through_kinematics
 from handkb.hand.alignment import align
 from handkb.hand.camera import Camera
 from handkb.hand.contact import Spheres
+from handkb.hand.gestures import gesture
 from handkb.hand.kinematics import Twists
-from handkb.hand.mano import Mano
-from handkb.hand.plausible import gesture
-from handkb.inference.consensus import consensus
-from handkb.inference.refinement import Placement, Seen, separated, towards
-from handkb.inference.spreads import through_kinematics
-from handkb.network.runtime import Answer, Posture
-from handkb.network.torch_runtime import Poser, rig_of
-from handkb.tasks.hand_knowledge import contact, coupling
+from handkb.hand.rig import PosedSkeleton
+from handkb.networks.mano import Mano
+from handkb.networks.torch_runtime import Poser, rig_of
+from handkb.runtime.ensemble import EnsembleOutput, consensus
+from handkb.train.task import contact, coupling
 
 SHAPE = np.zeros(10)
 
 
 def posture_of(hand, pose):
-    return Posture(*(part.double().numpy() for part in Poser(hand)(torch.tensor(np.append(pose, SHAPE)).float())))
+    return PosedSkeleton(*(part.double().numpy() for part in Poser(hand)(torch.tensor(np.append(pose, SHAPE)).float())))
 
 
 @pytest.fixture(scope="module")
@@ -74,10 +74,10 @@ def test_coupling_forbids_a_bent_tip_on_a_straight_finger():
 
 def test_crossed_fingers_are_separated_and_others_left_alone(open_hand, rig, crossed):
     posed, variances = partial(posture_of, open_hand), np.full(45, 0.01)
-    mended = separated(crossed, variances, rig, posed)
+    mended = resolve_collisions(crossed, variances, rig, posed)
     assert Penetration().depth_mm(mended.vertices_m) < 3
     assert np.abs(mended.joints_m - crossed.joints_m)[13:].max() < 0.004
-    assert separated(free := posed(gesture("spread")), variances, rig, posed) is free
+    assert resolve_collisions(free := posed(gesture("spread")), variances, rig, posed) is free
 
 
 @pytest.mark.parametrize("mirror", [1, -1])
@@ -88,8 +88,8 @@ def test_a_step_towards_keypoints_mends_a_finger_but_not_an_unseen_one(open_hand
     start = true.pose.copy()
     start[[3, 12], 0] += 0.2
     sigmas_px = np.where(np.arange(21) > 17, np.inf, 1.0)
-    pose, moved = towards(
-        Seen(seen_px, sigmas_px), posture_of(open_hand, start), placement, np.full(45, 0.04), rig, camera
+    pose, moved = fit_to_keypoints(
+        Keypoints(seen_px, sigmas_px), posture_of(open_hand, start), placement, np.full(45, 0.04), rig, camera
     )
     after_px = camera.project(posture_of(open_hand, pose).joints_m @ moved.linear.T + moved.translation_m)
     before_px = camera.project(posture_of(open_hand, start).joints_m @ placement.linear.T + placement.translation_m)
@@ -102,7 +102,7 @@ def answer_around(hand, pose, members, sigma=0.03):
     sigmas, count = np.full((len(each), 21), sigma), len(each)
     rest = (np.tile(np.eye(3), (count, 1, 1)), np.full((count, 1), 8.0), np.zeros((count, 21, 2)), sigmas, sigmas)
     joints_m = np.stack([member.joints_m for member in each])
-    answer = Answer(
+    answer = EnsembleOutput(
         mean.pose, SHAPE, mean.joints_m, mean.vertices_m, np.array(members), joints_m, *rest, mean.bone_rotations
     )
     return answer, each

@@ -15,9 +15,9 @@ from smplx.utils import Struct
 
 from handkb import InputError
 from handkb.cli.main import main
-from handkb.hand.mano import KNOWN_HAND, Mano
-from handkb.hand.mano_file import SHAPES, read_mano
 from handkb.hand.skeleton import ANGLES, BENDING_JOINTS
+from handkb.networks.mano import KNOWN_HAND, Mano
+from handkb.networks.mano_file import SHAPES, read_mano
 
 ORDER = [0, 13, 14, 15, 16, 1, 2, 3, 17, 4, 5, 6, 18, 10, 11, 12, 19, 7, 8, 9, 20]
 
@@ -126,7 +126,7 @@ def test_predict_saves_parameters_that_replay_in_smplx(tmp_path, examples, mano_
 def test_importing_is_light_and_smplx_loads_only_for_mano():
     code = (
         "import sys, handkb; assert not {'torch', 'gradio'} & set(sys.modules); "
-        "handkb.HandEstimator(); import handkb.output.results; assert not {'smplx', 'gradio'} & set(sys.modules)"
+        "handkb.HandEstimator(); import handkb.export.results; assert not {'smplx', 'gradio'} & set(sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")

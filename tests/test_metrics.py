@@ -3,10 +3,10 @@ import pytest
 from scipy.linalg import orthogonal_procrustes
 from scipy.spatial.transform import Rotation
 
-from handkb.evaluation.calibration import held_out_coverage, quantile
-from handkb.evaluation.freihand import auc, f_scores
-from handkb.evaluation.metrics import aligned_errors_mm
+from handkb.experiments.freihand import auc, f_scores
 from handkb.hand.alignment import align
+from handkb.train.evaluation.calibration import held_out_coverage, quantile
+from handkb.train.evaluation.metrics import aligned_errors_mm
 
 POINTS = np.random.default_rng(0).normal(0, 0.04, (21, 3))
 

@@ -2,11 +2,11 @@ import hashlib
 
 import numpy as np
 import pytest
+from handkb.hand.mesh import pose_hand
 
 from handkb import InputError
-from handkb.data.occlusion import ERASED_SHARES, KINDS, Occlusion
-from handkb.hand.plausible import gesture
-from handkb.hand.posing import pose_hand
+from handkb.hand.gestures import gesture
+from handkb.train.data.occlusion import ERASED_SHARES, KINDS, Occlusion
 
 IMAGE = (np.arange(200 * 240 * 3) % 251).astype(np.uint8).reshape(200, 240, 3)
 

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from handkb.evaluation.metrics import bends_deg
-from handkb.hand.model import euler_rotations
-from handkb.hand.plausible import GESTURES, gesture
+from handkb.hand.gestures import GESTURES, gesture
 from handkb.hand.skeleton import ANGLES, FINGERS, KEYPOINT_PARENTS
+from handkb.networks.hand_model import euler_rotations
+from handkb.train.evaluation.metrics import bends_deg
 
 MEAN = torch.zeros(10)
 seeded = settings(max_examples=20, deadline=None, derandomize=True)

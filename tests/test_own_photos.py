@@ -8,9 +8,9 @@ from PIL import Image
 
 from handkb import HandEstimator, InputError
 from handkb.cli.main import main
-from handkb.data.foreign_labels import read_foreign
-from handkb.data.labels import read_labels
 from handkb.imaging.photo import read_photo
+from handkb.train.data.foreign_labels import read_foreign
+from handkb.train.data.labels import read_labels
 
 
 @pytest.fixture(scope="module")

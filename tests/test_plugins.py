@@ -17,7 +17,6 @@ from torch import nn
 
 from handkb.cli.main import main
 from handkb.core.banana import Banana
-from handkb.core.errors import InputError
 from handkb.core.likelihood import Multipliers
 from handkb.core.members import Stacked
 from handkb.core.method import negative_log_posterior
@@ -25,13 +24,14 @@ from handkb.core.posteriors import POSTERIORS
 from handkb.core.posteriors.ensemble import Problem
 from handkb.core.priors import IsotropicPrior
 from handkb.core.task import Batch
-from handkb.data.mnist import read_mnist
-from handkb.evaluation.reproduction.paper import lengthened
-from handkb.tasks.catalogue import find_task
-from handkb.tasks.decoy_mnist import CORNERS, DecoyMnist
-from handkb.tasks.gray_cifar10 import GrayCifar10
-from handkb.tasks.plugin_training import train_plugin
-from handkb.tasks.rotated_mnist import RotatedMnist, turn
+from handkb.experiments.catalogue import find_task
+from handkb.experiments.decoy_mnist import CORNERS, DecoyMnist
+from handkb.experiments.gray_cifar10 import GrayCifar10
+from handkb.experiments.mnist import read_mnist
+from handkb.experiments.plugin_training import train_plugin
+from handkb.experiments.rotated_mnist import RotatedMnist, turn
+from handkb.experiments.tables.paper import lengthened
+from handkb.support.errors import InputError
 
 
 @pytest.fixture
@@ -190,7 +190,9 @@ def test_a_step_stays_on_the_models_device(plugin, posterior, monkeypatch):
 
 
 def test_a_package_adds_a_task_by_entry_point(tmp_path, monkeypatch):
-    (tmp_path / "slight.py").write_text("from handkb.tasks.rotated_mnist import *\nTASK = RotatedMnist(angle_deg=5)")
+    (tmp_path / "slight.py").write_text(
+        "from handkb.experiments.rotated_mnist import *\nTASK = RotatedMnist(angle_deg=5)"
+    )
     (tmp_path / "slight-1.dist-info").mkdir()
     (tmp_path / "slight-1.dist-info/METADATA").write_text("Name: slight\nVersion: 1\n")
     (tmp_path / "slight-1.dist-info/entry_points.txt").write_text("[handkb.tasks]\nslightly-turned = slight:TASK\n")
@@ -204,7 +206,7 @@ def test_a_package_adds_a_task_by_entry_point(tmp_path, monkeypatch):
         ("train decoy", 2, "choose decoy-mnist, gray-cifar10, rotated-mnist"),
         ("train absent_module:Task", 2, "cannot import absent_module"),
         ("train json:dumps", 2, "json has no dumps that is a"),
-        ("train handkb.tasks.plugin:Classifier", 2, "lacks build_model, load, violation"),
+        ("train handkb.experiments.plugin:Classifier", 2, "lacks build_model, load, violation"),
         ("train decoy-mnist --data nowhere", 1, "nowhere: no such folder"),
         ("train decoy-mnist --data .", 1, "holds no train-images"),
         ("reproduce 14", 2, "no table '14'"),

@@ -10,12 +10,12 @@ from toy import CPU, RECIPE, Bounded, Table, table
 
 from handkb.core import pac_bayes
 from handkb.core.banana import Banana
-from handkb.core.errors import InputError
 from handkb.core.likelihood import Schedule
 from handkb.core.method import train
 from handkb.core.posteriors.ensemble import Problem
 from handkb.core.priors import LaplacianPrior, LogisticPrior
 from handkb.core.recipe import Machine, Recipe, Sampling
+from handkb.support.errors import InputError
 
 QUIET = Machine(device="cpu", save_every=10**6)
 ROWS, DECAY, BETA = 200, 0.1, 2.0

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from handkb.hand.mesh import pose_hand
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -14,15 +15,14 @@ from scipy.spatial.transform import Rotation
 
 from handkb import InputError
 from handkb.cli.inputs import distinct_stems
-from handkb.data.foreign_labels import read_coco
-from handkb.data.intrinsics import read_intrinsics
-from handkb.data.labels import HandLabel, Labels, read_labels, write_labels
 from handkb.hand.alignment import align
 from handkb.hand.camera import Camera
-from handkb.hand.posing import pose_hand
+from handkb.hand.intrinsics import read_intrinsics
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import decode_photo, read_photo
 from handkb.imaging.video import read_video
+from handkb.train.data.foreign_labels import read_coco
+from handkb.train.data.labels import LabelledHand, Labels, read_labels, write_labels
 
 seeded = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 randoms = st.integers(0, 2**32).map(np.random.default_rng)
@@ -131,7 +131,7 @@ def test_a_damaged_video_is_read_or_named(clip, tmp_path, changes):
 @given(st.text(st.characters(exclude_characters="\\"), min_size=1), randoms)
 def test_labels_come_back_as_they_were_written(tmp_path, name, random):
     points = np.where(random.random((21, 1)) < 0.3, np.nan, random.normal(0, 999, (21, 2)))
-    hand = HandLabel("left", points, random.normal(0, 50, 21))
+    hand = LabelledHand("left", points, random.normal(0, 50, 21))
     write_labels(path := tmp_path / "a.jsonl", Labels(tmp_path, name, {name: [hand]}))
     (read,) = read_labels(path).photos[name]
     np.testing.assert_allclose(read.keypoints_px, points, atol=0.006)

@@ -8,20 +8,20 @@ import pytest
 import torch
 import trimesh
 from conftest import ROOT
+from handkb.hand.mesh import pose_hand
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from handkb import InputError
-from handkb.data.backgrounds import Backgrounds
-from handkb.data.labels import read_labels
-from handkb.data.pose_sets import FREE_STEPS, fit_poses, read_pose_set
 from handkb.hand.gestures import gesture
-from handkb.hand.posing import pose_hand
 from handkb.hand.skeleton import TIP_KEYPOINTS
 from handkb.imaging.crop import Crop
-from handkb.rendering.lighting import Lighting
-from handkb.rendering.props import held_object
-from handkb.rendering.scene import Renderer
+from handkb.train.data.backgrounds import Backgrounds
+from handkb.train.data.labels import read_labels
+from handkb.train.data.pose_sets import FREE_STEPS, fit_poses, read_pose_set
+from handkb.train.rendering.lighting import Lighting
+from handkb.train.rendering.props import held_object
+from handkb.train.rendering.scene import Renderer
 
 render_hands = runpy.run_path(ROOT / "tools/render_hands.py")["main"]
 
@@ -31,7 +31,7 @@ def test_mediapipe_sees_right_hands_where_the_labels_say(estimator):
     misses, rights, palms = [], [], []
     for image, label in islice(rendered, 45):
         crop = Crop.around(label.keypoints_px)
-        seen = estimator.finder.look(image, crop)
+        seen = estimator.detector.look(image, crop)
         misses.append(np.linalg.norm(seen.keypoints_px - label.keypoints_px, axis=-1).mean() / crop.size_px)
         rights.append(seen.right > 0.5)
         palms.append(np.cross(*label.joints_m[[5, 17]] - label.joints_m[0]))

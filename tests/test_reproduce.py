@@ -8,13 +8,13 @@ from PIL import Image
 from small_sets import write_cifar, write_mnist
 
 from handkb.cli.main import main
-from handkb.core.errors import InputError
 from handkb.core.loop import Loop
-from handkb.data.mnist import read_mnist
-from handkb.evaluation.reproduction.paper import tables
-from handkb.evaluation.reproduction.running import run_name
-from handkb.tasks.decoy_mnist import DecoyMnist
-from handkb.tasks.plugin_training import train_plugin
+from handkb.experiments.decoy_mnist import DecoyMnist
+from handkb.experiments.mnist import read_mnist
+from handkb.experiments.plugin_training import train_plugin
+from handkb.experiments.tables.paper import tables
+from handkb.experiments.tables.running import run_name
+from handkb.support.errors import InputError
 
 
 @pytest.fixture

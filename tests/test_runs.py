@@ -13,10 +13,10 @@ import toy
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from toy import CPU, RECIPE, Bounded, table
 
-from handkb.core.errors import InputError, TrainingError
-from handkb.core.files import atomic
 from handkb.core.method import train
 from handkb.core.tensor_file import load_tensors
+from handkb.support.errors import InputError, TrainingError
+from handkb.support.files import atomic
 
 
 def script(*arguments, launcher=(), **environment):

@@ -7,10 +7,10 @@ import onnxruntime
 import pytest
 
 from handkb import HandEstimator, InputError
-from handkb.cli.batches import batches, in_batches
+from handkb.cli.inputs import batches, in_batches
 from handkb.cli.main import main
 from handkb.imaging.photo import read_photo
-from handkb.network import compiled
+from handkb.runtime import sessions
 
 
 def assert_same_hands(ours, theirs, tolerance_m):
@@ -55,7 +55,7 @@ def test_a_translation_is_made_once_and_again_if_damaged(tmp_path, monkeypatch, 
     built = []
 
     def load():
-        return compiled.cached("name", lambda: built.append(1) or {"model": np.arange(1000)})["model"].tolist()
+        return sessions.cached("name", lambda: built.append(1) or {"model": np.arange(1000)})["model"].tolist()
 
     assert load() == load() == list(range(1000)) and len(built) == 1
     (path,) = tmp_path.glob("compiled/*")
@@ -65,12 +65,12 @@ def test_a_translation_is_made_once_and_again_if_damaged(tmp_path, monkeypatch, 
 
 def test_the_cache_is_bounded_and_optional(tmp_path, monkeypatch):
     monkeypatch.setenv("HANDKB_HOME", str(tmp_path))
-    for number in range(compiled.KEPT + 3):
-        compiled.cached(str(number), lambda: {"model": np.zeros(1)})
+    for number in range(sessions.KEPT + 3):
+        sessions.cached(str(number), lambda: {"model": np.zeros(1)})
     files = list(tmp_path.glob("compiled/*"))
-    assert len(files) == compiled.KEPT
+    assert len(files) == sessions.KEPT
     monkeypatch.setenv("HANDKB_HOME", str(files[0]))  # Nothing can be written below a file.
-    assert compiled.cached("name", lambda: {"model": np.ones(1)})["model"] == 1
+    assert sessions.cached("name", lambda: {"model": np.ones(1)})["model"] == 1
 
 
 def test_an_exported_checkpoint_needs_only_onnx_runtime(examples, tmp_path):

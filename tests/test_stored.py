@@ -11,15 +11,15 @@ from safetensors.torch import load_file
 
 from handkb import HandEstimator
 from handkb.core.run import FORMAT as RUN_FORMAT
-from handkb.data.labels import FORMAT as LABEL_FORMAT
-from handkb.data.labels import read_labels, write_labels
+from handkb.estimate.assembly import HandCrop
+from handkb.export.results import FORMAT as RESULT_FORMAT
+from handkb.export.results import hand_record
 from handkb.hand.camera import Camera
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import read_photo
-from handkb.inference.estimator import Target
-from handkb.network.manifest import FORMAT as CHECKPOINT_FORMAT
-from handkb.output.results import FORMAT as RESULT_FORMAT
-from handkb.output.results import hand_record
+from handkb.runtime.manifest import FORMAT as CHECKPOINT_FORMAT
+from handkb.train.data.labels import FORMAT as LABEL_FORMAT
+from handkb.train.data.labels import read_labels, write_labels
 
 STORED = ROOT / "tests/stored"
 RUN = (
@@ -55,9 +55,9 @@ def test_a_result_rebuilds_its_hand(stored, estimator):
 
 
 def test_a_checkpoint_gives_the_result_that_it_gave(stored):
-    """The crop is given, since the finder is no part of a checkpoint."""
+    """The crop is given, since the detector is no part of a checkpoint."""
     estimator, photo = HandEstimator(stored / "checkpoint", runtime="torch"), read_photo(stored / "photos/victory.jpg")
-    targets = [Target(Crop((100, 100), 190), "right", 1.0)]
+    targets = [HandCrop(Crop((100, 100), 190), "right", 1.0)]
     (hand,) = estimator.reconstruct(photo, targets, estimator.encode(photo, targets))
     (old,), new = json.loads((stored / "result.json").read_text())["hands"], hand_record(hand)
     assert new["side"] == old.pop("side") and new["camera"] == pytest.approx(old.pop("camera"), abs=0.5)

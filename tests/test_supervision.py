@@ -7,32 +7,30 @@ import numpy as np
 import pytest
 import torch
 from conftest import run
+from handkb.hand.mesh import pose_hand
 from PIL import Image
 from safetensors.torch import load
 from scipy.spatial.transform import Rotation
 
 from handkb import HandEstimator, InputError
 from handkb.core.task import Batch
-from handkb.data.examples import from_label_files, without_perspective
-from handkb.data.labels import HandLabel, Labels, read_labels, write_labels
-from handkb.data.sources import Source, Trust
-from handkb.data.views import Views
-from handkb.evaluation.metrics import aligned_errors_mm
 from handkb.hand.camera import Camera
 from handkb.hand.conventions import joint_map
 from handkb.hand.gestures import gesture
-from handkb.hand.posing import pose_hand
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import read_photo
-from handkb.inference.importing import import_labels
-from handkb.network import mediapipe, pretrained
-from handkb.network.architecture import Architecture
-from handkb.network.compiled import Session
-from handkb.network.mediapipe import LandmarkNetwork
-from handkb.network.tflite_to_onnx import convert
-from handkb.network.tuned_stages import TunedStages
-from handkb.tasks.hand import HandLoss, HandTask
-from handkb.tasks.hand_joints import JOINT_SCALE_M, articulation_nll
+from handkb.networks.tuned_stages import TunedStages
+from handkb.runtime import downloads, mediapipe
+from handkb.runtime.architecture import Architecture
+from handkb.runtime.mediapipe import LandmarkNetwork
+from handkb.runtime.sessions import Session
+from handkb.runtime.translation import convert
+from handkb.train.data.examples import from_label_files, without_perspective
+from handkb.train.data.labels import LabelledHand, Labels, Source, Trust, read_labels, write_labels
+from handkb.train.data.views import Views
+from handkb.train.evaluation.metrics import aligned_errors_mm
+from handkb.train.importing import import_labels
+from handkb.train.task import JOINT_SCALE_M, HandLoss, HandTask, articulation_nll
 
 CAMERA = Camera(300, 300, 112, 112)
 SMALL = Architecture(channels=8, hidden=16, members=2, depth_sigma=True)
@@ -86,7 +84,7 @@ def test_bad_3d_labels_are_named(tmp_path, joints_m, change, header, message):
 
 def test_a_hand_off_the_axis_gets_the_label_that_it_has_on_the_axis(joints_m):
     aside_m = Rotation.from_euler("y", 20, degrees=True).apply(joints_m)
-    ahead, aside = (without_perspective(HandLabel.of_joints("right", j, CAMERA)) for j in (joints_m, aside_m))
+    ahead, aside = (without_perspective(LabelledHand.of_joints("right", j, CAMERA)) for j in (joints_m, aside_m))
     ahead, aside = ((points - points.mean(0)) / points.std(0).sum() for points in (ahead, aside))
     np.testing.assert_allclose(aside, ahead, atol=0.02)
 
@@ -94,7 +92,7 @@ def test_a_hand_off_the_axis_gets_the_label_that_it_has_on_the_axis(joints_m):
 @pytest.mark.parametrize("framing", ["upright", "whole"])
 @pytest.mark.parametrize("side", ["right", "left"])
 def test_a_views_joints_are_the_labels_hand_of_the_side_that_it_shows(tmp_path, joints_m, framing, side):
-    label = HandLabel.of_joints(side, joints_m * [1 if side == "right" else -1, 1, 1], CAMERA)
+    label = LabelledHand.of_joints(side, joints_m * [1 if side == "right" else -1, 1, 1], CAMERA)
     Image.new("RGB", (224, 224), "grey").save(tmp_path / "a.png")
     write_labels(tmp_path / "a.jsonl", Labels(tmp_path, "", {"a.png": [label]}, Source("open")))
     views = Views(from_label_files([tmp_path / "a.jsonl"]), framing, occluded=0.5)
@@ -190,8 +188,8 @@ def test_the_supervised_preset_learns_freihands_layout_and_tunes_the_encoder(fre
 
 @pytest.mark.parametrize("lite", [False, True])
 def test_pruning_leaves_mediapipes_outputs_as_they_were(examples, lite):
-    file, pixels = pretrained.LANDMARK_LITE if lite else pretrained.LANDMARK, read_photo(examples["victory"]).pixels
-    whole = convert(pretrained.mediapipe_file(file).read_bytes(), mediapipe._OUTPUTS[file])
+    file, pixels = downloads.LANDMARK_LITE if lite else downloads.LANDMARK, read_photo(examples["victory"]).pixels
+    whole = convert(downloads.mediapipe_file(file).read_bytes(), mediapipe._OUTPUTS[file])
     pruned, crop = mediapipe.onnx_model(file), np.float32(Crop.whole(pixels).cut(pixels).transpose(2, 0, 1)[None] / 255)
     assert len(pruned) < 0.95 * len(whole)
     for ours, theirs in zip(Session(pruned)(crop), Session(whole)(crop), strict=True):

@@ -10,12 +10,11 @@ from PIL import Image
 
 from handkb import CheckpointError, InputError
 from handkb.core.run import STATE, claim_folder
-from handkb.data.foreign_labels import read_foreign
-from handkb.data.intrinsics import read_intrinsics
-from handkb.data.labels import read_labels
 from handkb.hand.camera import Camera
-from handkb.inference.importing import read_annotations
-from handkb.network.manifest import find_checkpoint, read_manifest
+from handkb.hand.intrinsics import read_intrinsics
+from handkb.runtime.manifest import find_checkpoint, read_manifest
+from handkb.train.data.foreign_labels import read_annotations, read_foreign
+from handkb.train.data.labels import read_labels
 
 POINTS = np.arange(42).reshape(21, 2) + 1.5
 

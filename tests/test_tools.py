@@ -11,8 +11,8 @@ from safetensors.torch import load_file
 
 from handkb import HandEstimator
 from handkb.cli.main import main
-from handkb.network.pretrained import resnet50_file
-from handkb.tasks.hand_presets import PRESETS
+from handkb.runtime.downloads import resnet50_file
+from handkb.train.presets import PRESETS
 
 BRIEF = "--recipe.epochs 0.2 --recipe.later-epochs 0.1 --recipe.max-rounds 2 --recipe.kc-examples 4 "
 BRIEF += "--recipe.stage1.epochs 0.1 --recipe.stage1.laplace-batches 1 --recipe.batch-size 4 --architecture.hidden 32"

@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from measures import trust
 from scipy.stats import norm
 
 from handkb import HandEstimator
-from handkb.evaluation import calibration, conformal, trust
-from handkb.evaluation.error_learning import ErrorExamples, learn
-from handkb.evaluation.reads import read_clean
-from handkb.evaluation.truth import read_truth
+from handkb.estimate.misfit import ORDERS
 from handkb.hand.alignment import align
-from handkb.inference.misfit import ORDERS
-from handkb.network import error_model
+from handkb.runtime import error_model
+from handkb.train.evaluation import calibration, conformal
+from handkb.train.evaluation.error_learning import ErrorExamples, learn
+from handkb.train.evaluation.reads import read_clean
+from handkb.train.evaluation.truth import read_truth
 
 
 def test_the_error_model_learns_the_quantiles_of_errors_whose_scale_a_cue_gives():

@@ -10,19 +10,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from conftest import ROOT
+from occluded import figures
+from occluded.trials import Cell, Doubts, Trial, held_out_radii
 from PIL import Image
 from scipy.stats import chi
 
 from handkb import HandEstimator
 from handkb.cli.main import main
-from handkb.data.occlusion import Occlusion
-from handkb.evaluation import conformal
-from handkb.evaluation.occlusion import figures
-from handkb.evaluation.occlusion.held_out import held_out_radii
-from handkb.evaluation.occlusion.trials import Cell, Doubts, Trial
-from handkb.evaluation.samples import read_samples
 from handkb.imaging.photo import read_photo
-from handkb.network.manifest import find_checkpoint
+from handkb.runtime.manifest import find_checkpoint
+from handkb.train.data.occlusion import Occlusion
+from handkb.train.evaluation import conformal
+from handkb.train.evaluation.samples import read_samples
 
 
 def evidence(seed, count=400):

@@ -6,14 +6,14 @@ import sys
 import numpy as np
 import pytest
 from conftest import ROOT
+from handkb.hand.mesh import pose_hand
+from measures.penetration import Penetration
 from PIL import Image
+from versus import peer
 
 from handkb import InputError
-from handkb.evaluation.metrics import aligned_errors_mm
-from handkb.evaluation.penetration import Penetration
-from handkb.evaluation.truth import read_truth
-from handkb.evaluation.versus import peer
-from handkb.hand.posing import pose_hand
+from handkb.train.evaluation.metrics import aligned_errors_mm
+from handkb.train.evaluation.truth import read_truth
 
 
 def test_a_finger_laid_into_another_is_as_deep_as_it_is_thick(open_hand):

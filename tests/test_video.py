@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from conftest import CLIP_GAP, CLIP_TIMES_S, run
 from PIL import Image
+from versus.video import jitters_mm, lag_frames
 
 from handkb import InputError, Tracker, track_video
 from handkb.cli.main import main
-from handkb.evaluation.versus.video import jitters_mm, lag_frames
 from handkb.imaging.photo import read_photo
 from handkb.imaging.video import Frame, read_video, video_writer
-from handkb.inference import smoothing
+from handkb.track import smoothing
 
 
 @pytest.fixture(scope="module")

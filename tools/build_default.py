@@ -15,8 +15,8 @@ import PIL.Image
 import tyro
 
 from handkb.cli.reporting import guarded
-from handkb.core.errors import InputError, TrainingError
-from handkb.core.files import atomic
+from handkb.support.errors import InputError, TrainingError
+from handkb.support.files import atomic
 
 WEIGHTS = {
     **{"freihand-official": 3, "freihand-carried": 2, "freihand-triangulated": 1.7},

@@ -13,8 +13,8 @@ import tyro
 from PIL import Image
 
 from handkb.cli.reporting import guarded
-from handkb.core.errors import InputError
 from handkb.imaging.photo import read_photo
+from handkb.support.errors import InputError
 
 _OPENCV = (
     "aero1 aero3 aloeL apple baboon blox board building butterfly ela_original fruits home left leuvenA "

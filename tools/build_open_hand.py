@@ -15,7 +15,7 @@ import tyro
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from handkb.hand.open_hand import ASSET
+from handkb.hand.rig import OPEN_HAND
 from handkb.hand.skeleton import JOINT_KEYPOINTS, KEYPOINT_PARENTS, SHAPE_VALUES
 
 BONES = ["wrist.R", *(f"finger{finger}-{part}.R" for finger in range(1, 6) for part in (1, 2, 3))]
@@ -31,7 +31,7 @@ TAILS = [head + 1 for head in HEADS]
 BASES = [0, 1, 5, 9, 13, 17]
 
 
-def main(out: Path = ASSET, samples: int = 600) -> None:
+def main(out: Path = OPEN_HAND, samples: int = 600) -> None:
     torch.manual_seed(0)
     torch.set_default_dtype(torch.float64)
     vertices, keypoints, hinges, weights, faces = sample_anny(samples)

@@ -7,11 +7,11 @@ import torch
 import tyro
 
 from handkb.cli.reporting import guarded
-from handkb.data.pose_sets import FREE_STEPS, fit_poses, in_wrist_frame, read_pose_set
-from handkb.hand.anatomy import TOLERANCE_DEG
-from handkb.hand.open_hand import OpenHand
 from handkb.hand.skeleton import ANGLES
-from handkb.tasks.hand_knowledge import coupling
+from handkb.networks.hand_model import TOLERANCE_DEG
+from handkb.networks.open_hand import OpenHand
+from handkb.train.data.pose_sets import FREE_STEPS, fit_poses, in_wrist_frame, read_pose_set
+from handkb.train.task import coupling
 
 FREE = 0.01
 """This weight of the limits settles only what the joints leave open, such as a straight finger's twist."""

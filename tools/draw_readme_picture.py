@@ -7,10 +7,10 @@ import numpy as np
 import PIL.Image
 
 from handkb import HandEstimator
-from handkb.data.occlusion import Occlusion
 from handkb.demo.examples import write_examples
+from handkb.export.overlay import overlay
 from handkb.imaging.photo import read_photo
-from handkb.output.overlay import overlay
+from handkb.train.data.occlusion import Occlusion
 
 
 def main() -> None:

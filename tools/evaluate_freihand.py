@@ -6,11 +6,11 @@ from typing import Literal
 import tyro
 
 from handkb.cli.reporting import guarded
-from handkb.core.errors import InputError
-from handkb.core.files import write_json
-from handkb.data.freihand import evaluation_split, validation_split
-from handkb.evaluation.freihand import predict_split, score_lines, score_split, write_submission
-from handkb.inference.estimator import HandEstimator
+from handkb.estimate.estimator import HandEstimator
+from handkb.experiments.freihand import predict_split, score_lines, score_split, write_submission
+from handkb.support.errors import InputError
+from handkb.support.files import write_json
+from handkb.train.data.freihand import evaluation_split, validation_split
 
 
 def main(

@@ -12,19 +12,19 @@ import roma
 import torch
 import tyro
 from torch import Tensor
+from versus import peer
 
 from handkb.cli.reporting import guarded
-from handkb.core.errors import InputError
-from handkb.core.files import atomic
-from handkb.core.progress import track
-from handkb.data.labels import read_labels
-from handkb.evaluation.metrics import aligned_errors_mm
-from handkb.evaluation.versus import peer
+from handkb.estimate.estimator import HandEstimator
 from handkb.hand.alignment import align
 from handkb.hand.conventions import ASSET, MEDIAPIPE_WORLD
-from handkb.hand.open_hand import OpenHand
 from handkb.imaging.album import Album
-from handkb.inference.estimator import HandEstimator
+from handkb.networks.open_hand import OpenHand
+from handkb.support.errors import InputError
+from handkb.support.files import atomic
+from handkb.support.progress import track
+from handkb.train.data.labels import read_labels
+from handkb.train.evaluation.metrics import aligned_errors_mm
 
 STEPS = 500
 LABEL_MM, KEYPOINT_MM = 1.5, 5.0

@@ -6,14 +6,14 @@ from typing import Annotated
 
 import tyro
 
-from handkb.cli.presets import chosen_preset
 from handkb.cli.reporting import guarded
-from handkb.core.files import write_bytes, write_json
+from handkb.cli.train import chosen_preset
 from handkb.core.recipe import Machine
-from handkb.data.examples import from_label_files
-from handkb.evaluation.hand_table import Scorer, markdown, measure
-from handkb.evaluation.truth import read_truth
-from handkb.tasks.hand_presets import Experiment
+from handkb.experiments.hand_table import Scorer, markdown, measure
+from handkb.support.files import write_bytes, write_json
+from handkb.train.data.examples import from_label_files
+from handkb.train.evaluation.truth import read_truth
+from handkb.train.presets import Experiment
 
 
 def main(arguments: list[str]) -> None:

@@ -6,11 +6,10 @@ import numpy as np
 import tyro
 
 from handkb.cli.reporting import guarded
-from handkb.data.arrays import read_arrays
-from handkb.data.freihand import image_name
-from handkb.data.labels import HandLabel, Labels, write_labels
-from handkb.data.sources import Source, Trust
 from handkb.hand.camera import Camera
+from handkb.support.files import read_arrays
+from handkb.train.data.freihand import image_name
+from handkb.train.data.labels import LabelledHand, Labels, Source, Trust, write_labels
 
 KINDS = {
     "official": ("FreiHAND's authors", Trust()),
@@ -35,7 +34,7 @@ def main(table: Path, photos: Path, /, out: Path = Path("labels"), untrusted: bo
         chosen = np.flatnonzero((rows["split"] == "train") & (rows["trusted"] != untrusted) & (rows["source"] == kind))
         joints_m, intrinsics = (rows[name][chosen].astype(float) for name in ("joints_m", "intrinsics"))
         hands = {
-            image_name(row): [HandLabel.of_joints("right", joints, Camera(*camera))]
+            image_name(row): [LabelledHand.of_joints("right", joints, Camera(*camera))]
             for row, joints, camera in zip(chosen.tolist(), joints_m, intrinsics, strict=True)
         }
         write_labels(

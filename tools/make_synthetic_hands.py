@@ -5,7 +5,7 @@ from pathlib import Path
 import tyro
 
 from handkb.cli.reporting import guarded
-from handkb.data.synthetic_freihand import write_synthetic
+from handkb.train.rendering.synthetic_freihand import write_synthetic
 
 
 def main(out: Path, training: int = 1000, evaluation: int = 200, seed: int = 0) -> None:

@@ -8,16 +8,15 @@ import PIL.Image
 import tyro
 
 from handkb.cli.reporting import guarded
-from handkb.core.errors import InputError
-from handkb.core.files import write_bytes
-from handkb.core.progress import track
-from handkb.core.threads import one_blas_thread
-from handkb.data.backgrounds import Backgrounds
-from handkb.data.labels import Labels, write_labels
-from handkb.data.pose_sets import fit_poses, read_pose_set
-from handkb.data.sources import Source
-from handkb.hand.open_hand import OpenHand
-from handkb.rendering.scene import Renderer
+from handkb.networks.open_hand import OpenHand
+from handkb.support.errors import InputError
+from handkb.support.files import write_bytes
+from handkb.support.progress import track
+from handkb.support.threads import one_blas_thread
+from handkb.train.data.backgrounds import Backgrounds
+from handkb.train.data.labels import Labels, Source, write_labels
+from handkb.train.data.pose_sets import fit_poses, read_pose_set
+from handkb.train.rendering.scene import Renderer
 
 POSES_A_SET = 4000
 

@@ -14,21 +14,20 @@ import numpy as np
 import tyro
 
 from handkb.cli.reporting import guarded
-from handkb.core.errors import InputError
-from handkb.core.files import atomic
-from handkb.core.progress import track
-from handkb.data import alterations
-from handkb.data.arrays import read_arrays
-from handkb.data.backgrounds import Backgrounds, replace_green_screen
-from handkb.data.labels import read_labels
-from handkb.data.views import random_occlusion
-from handkb.evaluation.error_learning import ErrorExamples, error_examples, learn
-from handkb.evaluation.reads import Read
+from handkb.estimate.estimator import HandEstimator
 from handkb.imaging.album import Album
 from handkb.imaging.crop import Image
-from handkb.inference.estimator import HandEstimator
-from handkb.network.compiled import cores
-from handkb.network.manifest import Calibration, find_checkpoint, save_calibration
+from handkb.runtime.manifest import Calibration, find_checkpoint, save_calibration
+from handkb.support.errors import InputError
+from handkb.support.files import atomic, read_arrays
+from handkb.support.progress import track
+from handkb.support.threads import cores
+from handkb.train.data import alterations
+from handkb.train.data.backgrounds import Backgrounds, replace_green_screen
+from handkb.train.data.labels import read_labels
+from handkb.train.data.views import random_occlusion
+from handkb.train.evaluation.error_learning import ErrorExamples, error_examples, learn
+from handkb.train.evaluation.reads import Read
 
 NEW_BACKGROUND, OCCLUDED, CUT, GREY, GLOVED = 0.7, 0.55, 0.15, 0.12, 0.08
 """How often each change is made to a copy."""

@@ -6,16 +6,16 @@ from typing import Annotated
 
 import tyro
 
-from handkb.cli.presets import chosen_preset
 from handkb.cli.reporting import guarded
-from handkb.core.files import write_json
+from handkb.cli.train import chosen_preset
 from handkb.core.recipe import Machine
-from handkb.data.freihand import VERSIONS, Version, training_examples, validation_split
-from handkb.evaluation.freihand import predict_split, score_lines, score_split
-from handkb.hand.catalogue import load_hand
-from handkb.inference.estimator import HandEstimator
-from handkb.tasks.hand_presets import Experiment
-from handkb.tasks.hand_training import train_hands
+from handkb.estimate.estimator import HandEstimator
+from handkb.experiments.freihand import predict_split, score_lines, score_split
+from handkb.networks.open_hand import load_hand
+from handkb.support.files import write_json
+from handkb.train.data.freihand import VERSIONS, Version, training_examples, validation_split
+from handkb.train.presets import Experiment
+from handkb.train.training import train_hands
 
 
 def main(arguments: list[str]) -> None:

@@ -9,22 +9,22 @@ import numpy as np
 import tyro
 
 from handkb.cli.reporting import guarded
-from handkb.core.files import write_json
-from handkb.core.progress import track
-from handkb.core.threads import one_blas_thread
-from handkb.data.labels import HandLabel, read_labels
-from handkb.evaluation.calibration import USUAL_LEVEL, fit_calibration, unscaled
-from handkb.evaluation.error_learning import error_examples, learn
-from handkb.evaluation.reads import Read, blocks, cameras
-from handkb.evaluation.truth import TruthSet, read_truth
+from handkb.estimate.estimator import HandEstimator
+from handkb.estimate.from_keypoints import ASSET, KeypointCalibration, estimate_from_keypoints
+from handkb.estimate.misfit import misfit
 from handkb.hand.conventions import Convention
 from handkb.imaging.album import Album
 from handkb.imaging.crop import Crop, Image
 from handkb.imaging.photo import read_photo
-from handkb.inference.estimator import HandEstimator
-from handkb.inference.from_keypoints import ASSET, KeypointCalibration, hand_from_keypoints
-from handkb.inference.misfit import misfit
-from handkb.network.manifest import Calibration
+from handkb.runtime.manifest import Calibration
+from handkb.support.files import write_json
+from handkb.support.progress import track
+from handkb.support.threads import one_blas_thread
+from handkb.train.data.labels import LabelledHand, read_labels
+from handkb.train.evaluation.calibration import USUAL_LEVEL, fit_calibration, unscaled
+from handkb.train.evaluation.error_learning import error_examples, learn
+from handkb.train.evaluation.reads import Read, blocks, cameras
+from handkb.train.evaluation.truth import TruthSet, read_truth
 
 DETECTED, GAPPED, MAX_NOISE, MAX_MISSING = 0.5, 0.2, 0.015, 0.4
 """How often the keypoints are the landmark network's and not the true ones, and how often some are left out. The
@@ -37,17 +37,17 @@ class Fitter:
         self.calibration = unscaled(Calibration())
         self.misfits: list[float] = []
 
-    def read(self, image: Image, label: HandLabel, convention: Convention | None, block: int = 0) -> Read:
+    def read(self, image: Image, label: LabelledHand, convention: Convention | None, block: int = 0) -> Read:
         random, points_px = self._random, label.keypoints_px
         crop = Crop.around(points_px, mirrored=label.side == "left")
         if random.random() < DETECTED:
-            points_px = self._estimator.finder.look(image, crop).keypoints_px
+            points_px = self._estimator.detector.look(image, crop).keypoints_px
         else:
             points_px = points_px + random.normal(0, random.uniform(0, MAX_NOISE) * crop.size_px, (21, 2))
         if random.random() < GAPPED:
             points_px = np.where(random.random((21, 1)) < random.uniform(0, MAX_MISSING), np.nan, points_px)
         lenient = KeypointCalibration(self.calibration, math.inf)
-        hand = hand_from_keypoints(self._estimator.runtime, points_px, label.side, label.camera, None, lenient)
+        hand = estimate_from_keypoints(self._estimator.rig, points_px, label.side, label.camera, None, lenient).hand()
         self.misfits.append(misfit(points_px, hand.keypoints_px))
         assert label.joints_m is not None
         return Read(hand, label.joints_m, convention, label.keypoints_px, block)
@@ -61,7 +61,7 @@ class Fitter:
     def of_truth(self, truth: TruthSet) -> Iterator[Read]:
         assert truth.keypoints_px is not None
         for n, (camera, block) in enumerate(track(list(zip(cameras(truth), blocks(truth), strict=True)), "Fitting")):
-            label = HandLabel(truth.sides[n], truth.keypoints_px[n], None, truth.joints_m[n], camera)
+            label = LabelledHand(truth.sides[n], truth.keypoints_px[n], None, truth.joints_m[n], camera)
             yield self.read(read_photo(truth.photos[n]).pixels, label, truth.convention, block)
 
 

@@ -15,18 +15,18 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, dropout
 
 from handkb.cli.reporting import guarded
-from handkb.core.files import atomic
-from handkb.core.progress import track
-from handkb.data.alterations import hand_share
-from handkb.data.backgrounds import Backgrounds
-from handkb.data.boxes import read_boxes
-from handkb.data.labels import HandLabel, read_labels
 from handkb.imaging.album import Album
 from handkb.imaging.crop import Image
 from handkb.imaging.photo import read_photo
-from handkb.inference.probe_examples import Collector, ProbeExample
-from handkb.network import probes
-from handkb.network.compiled import cores
+from handkb.runtime import probes
+from handkb.support.files import atomic
+from handkb.support.progress import track
+from handkb.support.threads import cores
+from handkb.train.data.alterations import hand_share
+from handkb.train.data.backgrounds import Backgrounds
+from handkb.train.data.foreign_labels import read_boxes
+from handkb.train.data.labels import LabelledHand, read_labels
+from handkb.train.probe_examples import Collector, ProbeExample
 
 HAND, POINT, DIGIT = 128, 24, 64
 BATCH, HELD_OUT, DROPOUT, DECAY = 256, 0.05, 0.3, 0.3
@@ -92,12 +92,12 @@ def _examples(sources: Sources, count: int, seed: int) -> Iterator[ProbeExample]
         files.append((Album(file.album), [row for row in whole if np.isfinite([h.keypoints_px for h in row[1]]).all()]))
     odds = np.sqrt([len(rows) for _, rows in files])
 
-    def labelled(random: np.random.Generator) -> tuple[Image, list[HandLabel]]:
+    def labelled(random: np.random.Generator) -> tuple[Image, list[LabelledHand]]:
         album, rows = files[random.choice(len(files), p=odds / odds.sum())]
         name, hands = rows[random.integers(len(rows))]
         return album.read(name).pixels, hands
 
-    def other_hand(random: np.random.Generator) -> tuple[Image, HandLabel]:
+    def other_hand(random: np.random.Generator) -> tuple[Image, LabelledHand]:
         for _ in range(20):  # One from a green screen, if there is any.
             image, (hand, *_) = labelled(random)
             if hand_share(image, hand.keypoints_px) is not None:

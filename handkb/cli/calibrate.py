@@ -1,16 +1,13 @@
 """handkb calibrate"""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-import tyro
-
-from handkb.core.errors import InputError
-from handkb.evaluation import calibration
-from handkb.evaluation.truth import read_truth
-from handkb.inference.estimator import HandEstimator
-from handkb.inference.verdict import PROMISED_MM
-from handkb.network.manifest import find_checkpoint, save_calibration
+from handkb.estimate.estimator import HandEstimator
+from handkb.estimate.verdict import PROMISED_MM
+from handkb.runtime.manifest import find_checkpoint, save_calibration
+from handkb.support.errors import InputError
+from handkb.train.evaluation import calibration
+from handkb.train.evaluation.truth import read_truth
 
 
 def calibrate(
@@ -48,7 +45,3 @@ def calibrate(
         shares = {"in held-out blocks": coverage.in_blocks, "from the other sets": coverage.from_other_sets}
         text = ", ".join(f"{share:.1%} {how}" for how, share in shares.items() if share is not None)
         print(f"{coverage.factor} coverage on {coverage.truth}: {text or 'too few photos to check'}")
-
-
-def main(arguments: Sequence[str]) -> None:
-    tyro.cli(calibrate, prog="handkb calibrate", args=arguments)

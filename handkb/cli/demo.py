@@ -1,9 +1,5 @@
 """handkb demo"""
 
-from collections.abc import Sequence
-
-import tyro
-
 
 def demo(
     port: int | None = None,
@@ -24,7 +20,3 @@ def demo(
     from handkb.demo.page import serve
 
     serve(checkpoint, device, host, port, open)
-
-
-def main(arguments: Sequence[str]) -> None:
-    tyro.cli(demo, prog="handkb demo", args=arguments)

@@ -1,11 +1,7 @@
 """handkb download"""
 
-from collections.abc import Sequence
-
-import tyro
-
-from handkb.inference.estimator import HandEstimator
-from handkb.network import pretrained
+from handkb.estimate.estimator import HandEstimator
+from handkb.runtime import downloads
 
 
 def download(resnet50: bool = True) -> None:
@@ -14,13 +10,9 @@ def download(resnet50: bool = True) -> None:
     Args:
         resnet50: Also fetch ResNet-50 (102 MB), which the default checkpoint does not need.
     """
-    for file in pretrained.MEDIAPIPE_FILES:
-        print(pretrained.mediapipe_file(file))
-    HandEstimator(device="cpu")  # Translates the networks, so that the first photo need not wait.
+    for file in downloads.MEDIAPIPE_FILES:
+        print(downloads.mediapipe_file(file))
+    HandEstimator(device="cpu")  # Translates the networks, for a cache that will be read-only.
     if resnet50:
-        print(pretrained.resnet50_file())
-    print(f"For another machine, copy {pretrained.home()} and set HANDKB_HOME to the copy.")
-
-
-def main(arguments: Sequence[str]) -> None:
-    tyro.cli(download, prog="handkb download", args=arguments)
+        print(downloads.resnet50_file())
+    print(f"For another machine, copy {downloads.home()} and set HANDKB_HOME to the copy.")

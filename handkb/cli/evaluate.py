@@ -1,20 +1,15 @@
 """handkb evaluate"""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import tyro
-
-from handkb.core.errors import InputError
-from handkb.core.files import write_json
-from handkb.data.foreign_labels import Annotations
-from handkb.evaluation.flat import score_flat
-from handkb.evaluation.scoring import lift_set, predict_set, score, score_placement
-from handkb.evaluation.truth import TruthSet, read_truth
+from handkb.estimate.estimator import HandEstimator
 from handkb.hand.conventions import named_convention
-from handkb.inference.estimator import HandEstimator
-from handkb.inference.importing import read_annotations
+from handkb.support.errors import InputError
+from handkb.support.files import write_json
+from handkb.train.data.foreign_labels import Annotations, read_annotations
+from handkb.train.evaluation.scoring import lift_set, predict_set, score, score_flat, score_placement
+from handkb.train.evaluation.truth import TruthSet, read_truth
 
 
 def evaluate(
@@ -97,7 +92,3 @@ def _lines(scores: dict[str, Any]) -> list[str]:
         "mediapipe_mapped_error_mm": "MediaPipe with a map of its own: {mediapipe_mapped_error_mm:.2f} mm",
     }
     return [template.format(**scores) for name, template in templates.items() if name in scores]
-
-
-def main(arguments: Sequence[str]) -> None:
-    tyro.cli(evaluate, prog="handkb evaluate", args=arguments)

@@ -1,14 +1,11 @@
 """handkb export"""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-import tyro
-
-from handkb.core.errors import InputError
-from handkb.core.files import write_bytes
-from handkb.core.progress import progress
-from handkb.network.manifest import read_manifest
+from handkb.runtime.manifest import read_manifest
+from handkb.support.errors import InputError
+from handkb.support.files import write_bytes
+from handkb.support.progress import progress
 
 
 def export(checkpoint: str = "default", /, out: Path | None = None, mano: Path | None = None) -> None:
@@ -24,11 +21,7 @@ def export(checkpoint: str = "default", /, out: Path | None = None, mano: Path |
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise InputError(f"{out}: expected the name of a file that ends in .onnx")
     with progress("Exporting", None):
-        from handkb.network.export import checkpoint_as_onnx
+        from handkb.networks.export import checkpoint_as_onnx
 
         write_bytes(out, checkpoint_as_onnx(manifest))
     print(f"{checkpoint} -> {out}")
-
-
-def main(arguments: Sequence[str]) -> None:
-    tyro.cli(export, prog="handkb export", args=arguments)

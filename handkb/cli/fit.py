@@ -1,22 +1,19 @@
 """handkb fit"""
 
-from collections.abc import Sequence
 from pathlib import Path
-
-import tyro
 
 from handkb.cli.inputs import distinct_stems
 from handkb.cli.reporting import Failures, report
-from handkb.core.errors import InputError
-from handkb.data.intrinsics import read_intrinsics
+from handkb.estimate.estimator import HandEstimator
+from handkb.estimate.placement import check_length, photo_camera
+from handkb.export.exports import Export, export_hands
+from handkb.export.job import earlier_result
+from handkb.export.results import beside, write_results
+from handkb.hand.intrinsics import read_intrinsics
 from handkb.hand.skeleton import Side
 from handkb.imaging.album import Album
-from handkb.inference.estimator import HandEstimator
-from handkb.inference.importing import read_annotations
-from handkb.inference.placement import check_length, photo_camera
-from handkb.output.earlier import earlier_result
-from handkb.output.exports import Export, export_hands
-from handkb.output.results import beside, write_results
+from handkb.support.errors import InputError
+from handkb.train.data.foreign_labels import read_annotations
 
 
 def fit(
@@ -60,7 +57,3 @@ def fit(
             if hand.verdict == "unlike the training data":
                 report(f"{labels}, {name}: {hand.reason}")
     return failed.status
-
-
-def main(arguments: Sequence[str]) -> int:
-    return tyro.cli(fit, prog="handkb fit", args=arguments)

@@ -1,14 +1,16 @@
-"""From the files and folders on a command line to photos, each with a result name of its own."""
+"""From a command line's files and folders to photos with result names of their own, and batches of those."""
 
 import os
 import unicodedata
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from handkb.core.errors import InputError
 from handkb.imaging.album import Album
+from handkb.support.errors import InputError
 
 K = TypeVar("K")
 _OWN_OUTPUT = ".overlay.jpg"
@@ -66,3 +68,34 @@ def _key(stem: Path) -> str:
 def _is_junk(name: str) -> bool:
     """Our own overlays, and what desktops and servers keep in hidden folders, such as thumbnails."""
     return name.endswith(_OWN_OUTPUT) or any(part.startswith((".", "@eaDir")) for part in Path(name).parts)
+
+
+T = TypeVar("T")
+BATCH_PHOTOS, BATCH_BYTES = 8, 500_000
+"""A batch is decoded all at once, so it ends at either limit. A large photo is a batch of its own."""
+
+
+def batches(paths: Iterable[Path]) -> Iterator[list[Path]]:
+    batch: list[Path] = []
+    size = 0
+    for path in paths:
+        batch.append(path)
+        with suppress(OSError):  # Reading it will say what is wrong.
+            size += path.stat().st_size
+        if len(batch) == BATCH_PHOTOS or size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def in_batches(work: Callable[[list[Path]], list[T]], paths: Iterable[Path], threads: int) -> Iterator[T]:
+    """What `work` returns for each photo. After an error or an interruption, no further batch starts."""
+    pending: deque[Future[list[T]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for batch in batches(paths):
+            if len(pending) == threads:
+                yield from pending.popleft().result()
+            pending.append(pool.submit(work, batch))
+        while pending:
+            yield from pending.popleft().result()

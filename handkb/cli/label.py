@@ -1,17 +1,14 @@
 """handkb label"""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-import tyro
-
 from handkb.cli.reporting import Failures
-from handkb.core.errors import InputError
-from handkb.data.labels import write_labels
 from handkb.hand.skeleton import Side
 from handkb.imaging.album import Album
-from handkb.inference.importing import import_labels
-from handkb.inference.labelling import label_album
+from handkb.support.errors import InputError
+from handkb.train.data.labels import write_labels
+from handkb.train.importing import import_labels
+from handkb.train.labelling import label_album
 
 
 def label(
@@ -46,7 +43,3 @@ def label(
         except InputError as error:
             failed(error)
     return failed.status
-
-
-def main(arguments: Sequence[str]) -> int:
-    return tyro.cli(label, prog="handkb label", args=arguments)

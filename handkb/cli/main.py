@@ -1,4 +1,4 @@
-"""The `handkb` command. Each subcommand is a module with a `main`, imported only when it is called."""
+"""The `handkb` command. Each subcommand is a function in a module of its name, imported only when it is called."""
 
 import sys
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from importlib import import_module
 
 from handkb import __version__
 from handkb.cli.reporting import WRONG_CALL, guarded
+from handkb.support.errors import needs_full_install
 
 COMMANDS = {
     "predict": "find the hands in photos and videos, and write meshes, overlays and figures",
@@ -26,7 +27,7 @@ COMMANDS = {
 def main(arguments: Sequence[str] | None = None) -> int:
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or [""]
     if command in COMMANDS:
-        return guarded(lambda: import_module(f"handkb.cli.{command}").main(rest))
+        return guarded(lambda: _run(command, rest))
     if command == "--version":
         print(__version__)
         return 0
@@ -35,3 +36,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     lines += ["usage: handkb COMMAND [--help]", *(f"  {name:<10} {text}" for name, text in COMMANDS.items())]
     print("\n".join(lines), file=sys.stdout if asked else sys.stderr)
     return 0 if asked else WRONG_CALL
+
+
+def _run(command: str, arguments: Sequence[str]) -> int | None:
+    """A module with a `main` of its own parses its arguments itself."""
+    import tyro
+
+    with needs_full_install(f"handkb {command}"):
+        module = import_module(f"handkb.cli.{command}")
+        if hasattr(module, "main"):
+            return module.main(arguments)
+        return tyro.cli(getattr(module, command), prog=f"handkb {command}", args=arguments)

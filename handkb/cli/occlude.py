@@ -1,14 +1,10 @@
 """handkb occlude"""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-import tyro
-
-from handkb.data.arctic import Protocol
-from handkb.data.occlusion import Occlusion
-from handkb.evaluation.occlusion.writing import write_occluded
-from handkb.evaluation.samples import read_samples
+from handkb.train.data.arctic import Protocol
+from handkb.train.data.occlusion import Occlusion
+from handkb.train.evaluation.samples import read_samples, write_occluded
 
 
 def occlude(
@@ -35,7 +31,3 @@ def occlude(
     for occlusion in chosen:
         write_occluded(out / str(occlusion), samples, occlusion)
         print(f"{out / str(occlusion)}: {len(samples)} pictures")
-
-
-def main(arguments: Sequence[str]) -> None:
-    tyro.cli(occlude, prog="handkb occlude", args=arguments)

@@ -1,22 +1,22 @@
 """handkb predict"""
 
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
 import tyro
 
-from handkb.cli.batches import in_batches
-from handkb.cli.inputs import name_photos
+from handkb.cli.inputs import in_batches, name_photos
 from handkb.cli.reporting import FAILED, WRONG_CALL, Failures, one_line, report
-from handkb.core.progress import progress
-from handkb.data.intrinsics import read_intrinsics
+from handkb.compat import OLD_FLAGS
+from handkb.estimate.estimator import HandEstimator
+from handkb.estimate.placement import check_length
+from handkb.export.exports import Export
+from handkb.export.job import Job, Options, Outcome
+from handkb.hand.intrinsics import read_intrinsics
 from handkb.hand.skeleton import Side
 from handkb.imaging.video import is_video
-from handkb.inference.estimator import HandEstimator
-from handkb.inference.placement import check_length
-from handkb.network.compiled import cores
-from handkb.output.exports import Export
-from handkb.output.job import Job, Options, Outcome
+from handkb.support.progress import progress
+from handkb.support.threads import cores
 
 THREADS = 2
 """One reads or draws while the other runs the networks. Each may hold a large photo."""
@@ -35,10 +35,11 @@ def predict(
     intrinsics: str | None = None,
     hand_length_mm: float | None = None,
     export: tuple[Export, ...] = (),
-    most: int = 2,
+    max_hands: Annotated[int, tyro.conf.arg(aliases=OLD_FLAGS["--max-hands"])] = 2,
     resume: bool = False,
     mirrored: bool = False,
     fill_gaps: bool = False,
+    thorough: bool = False,
 ) -> int:
     """Write STEM.json, STEM.overlay.jpg and STEM.glb for each photo; STEM.jsonl, .overlay.mp4 and .csv for a video.
 
@@ -54,21 +55,22 @@ def predict(
         intrinsics: fx,fy,cx,cy in pixels of the upright picture, or a file that holds them or the camera matrix.
         hand_length_mm: From the wrist to the tip of the straight middle finger. It fixes size and distance.
         export: Further files: a rigged GLB, BVH, NPZ; and for photos OBJ, PLY and a CSV of joints and angles.
-        most: The most hands to follow at once in a video.
+        max_hands: The most hands to follow at once in a video.
         resume: Keep the results in OUT that were made from the same files, checkpoint and options.
         mirrored: The inputs are mirror images, as selfies often are. The results are of the picture flipped back.
         fill_gaps: In a video, interpolate a hand that is lost for up to a third of a second, and mark it as filled.
+        thorough: Search long in a photo that shows no hand at first, and for small hands in a large one.
     """
     if not inputs:
         report("predict needs at least one photo, video or folder; see handkb predict --help")
         return WRONG_CALL
     length_m, failed = check_length(hand_length_mm and hand_length_mm / 1000), Failures()
     options = Options(
-        cropped, box, side, read_intrinsics(intrinsics), length_m, most, export, mano, mirrored, fill_gaps
+        cropped, box, side, read_intrinsics(intrinsics), length_m, max_hands, export, mano, mirrored, fill_gaps
     )
     if not (stems := {path: out / stem for path, stem in name_photos(inputs, failed).items()}):
         return FAILED
-    job = Job(HandEstimator(checkpoint, device, mano=mano), checkpoint, stems, options, resume)
+    job = Job(HandEstimator(checkpoint, device, mano=mano, thorough=thorough), checkpoint, stems, options, resume)
     out.mkdir(parents=True, exist_ok=True)
 
     def show(outcome: Outcome) -> None:
@@ -86,7 +88,3 @@ def predict(
     for path in sorted(videos):
         show(job.video(path))
     return failed.status
-
-
-def main(arguments: Sequence[str]) -> int:
-    return tyro.cli(predict, prog="handkb predict", args=arguments)

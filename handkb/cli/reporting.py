@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from handkb.core.errors import HandkbError
+from handkb.support.errors import HandkbError
 
 FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
 

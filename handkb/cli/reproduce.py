@@ -1,7 +1,6 @@
 """handkb reproduce"""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,9 +8,9 @@ import tyro
 
 from handkb.cli.reporting import WRONG_CALL, report
 from handkb.core.recipe import Machine
-from handkb.evaluation.reproduction.paper import tables
-from handkb.evaluation.reproduction.report import markdown, write_report
-from handkb.evaluation.reproduction.running import measure_table
+from handkb.experiments.tables.paper import tables
+from handkb.experiments.tables.report import markdown, write_report
+from handkb.experiments.tables.running import measure_table
 
 
 def reproduce(
@@ -53,7 +52,3 @@ def reproduce(
         write_report(table, measured, stem, budget)
         print(markdown(table, measured, budget), f"written: {stem}.md, .json and .png", sep="\n", flush=True)
     return 0
-
-
-def main(arguments: Sequence[str]) -> int:
-    return tyro.cli(reproduce, prog="handkb reproduce", args=arguments)

@@ -1,15 +1,16 @@
 """handkb stream"""
 
-from collections.abc import Sequence
+from typing import Annotated
 
 import tyro
 
-from handkb.data.intrinsics import read_intrinsics
+from handkb.compat import OLD_FLAGS
+from handkb.estimate.estimator import HandEstimator
+from handkb.export.results import json_line
+from handkb.hand.intrinsics import read_intrinsics
 from handkb.hand.skeleton import Side
 from handkb.imaging.video import read_camera, read_video
-from handkb.inference.estimator import HandEstimator
-from handkb.inference.tracking import TrackedFrame, Tracker
-from handkb.output.rows import json_line
+from handkb.track.tracker import TrackedFrame, Tracker
 
 
 def stream(
@@ -17,7 +18,7 @@ def stream(
     /,
     checkpoint: str = "default",
     side: Side | None = None,
-    most: int = 2,
+    max_hands: Annotated[int, tyro.conf.arg(aliases=OLD_FLAGS["--max-hands"])] = 2,
     mirrored: bool = False,
     intrinsics: str | None = None,
     hand_length_mm: float | None = None,
@@ -29,18 +30,16 @@ def stream(
         source: A webcam's number, or a video file.
         checkpoint: default, resnet50, or a folder.
         side: The side of every hand, if you know it.
-        most: The most hands to follow at once.
+        max_hands: The most hands to follow at once.
         mirrored: The source shows a mirror image. It is flipped back first.
         intrinsics: fx,fy,cx,cy in pixels, or a file that holds them or the camera matrix.
         hand_length_mm: From the wrist to the tip of the straight middle finger. It fixes size and distance.
         device: auto, cpu or cuda.
     """
     camera, length_m = read_intrinsics(intrinsics), hand_length_mm and hand_length_mm / 1000
-    tracker = Tracker(HandEstimator(checkpoint, device), camera=camera, hand_length_m=length_m, side=side, most=most)
+    tracker = Tracker(
+        HandEstimator(checkpoint, device), camera=camera, hand_length_m=length_m, side=side, max_hands=max_hands
+    )
     for number, (pixels, time_s) in enumerate(read_camera(int(source)) if source.isdecimal() else read_video(source)):
         hands = tracker.update(pixels[:, ::-1] if mirrored else pixels, time_s)
         print(json_line(TrackedFrame(number, time_s, hands)), end="", flush=True)
-
-
-def main(arguments: Sequence[str]) -> None:
-    tyro.cli(stream, prog="handkb stream", args=arguments)

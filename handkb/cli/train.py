@@ -1,27 +1,31 @@
-"""handkb train"""
+"""handkb train, of hands or of a named task. `--preset` chooses the defaults of the other flags."""
 
 import argparse
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import tyro
 
-from handkb.cli import train_task
-from handkb.cli.presets import chosen_preset
+from handkb.cli.reporting import WRONG_CALL, report
 from handkb.core.recipe import Machine
-from handkb.data.backgrounds import Backgrounds
-from handkb.data.examples import from_label_files
-from handkb.hand.catalogue import load_hand
-from handkb.inference.importing import import_labels
-from handkb.network.manifest import read_manifest
-from handkb.tasks.hand_presets import Experiment, fine_tuning
-from handkb.tasks.hand_training import train_hands
+from handkb.experiments.catalogue import find_task
+from handkb.experiments.plugin import Plugin
+from handkb.experiments.plugin_training import RESULTS, train_plugin
+from handkb.networks.open_hand import load_hand
+from handkb.runtime.manifest import read_manifest
+from handkb.support.errors import InputError
+from handkb.train.data.backgrounds import Backgrounds
+from handkb.train.data.examples import from_label_files
+from handkb.train.importing import import_labels
+from handkb.train.presets import PRESETS, Experiment, fine_tuning
+from handkb.train.training import train_hands
 
 
 def main(arguments: Sequence[str]) -> int | None:
     if arguments and not arguments[0].startswith("-"):
-        return train_task.main(arguments[0], arguments[1:])
+        return _train_task(arguments[0], arguments[1:])
     defaults = chosen_preset(arguments, "default", "handkb train")
     parser = argparse.ArgumentParser("handkb train", add_help=False, allow_abbrev=False)
     parser.add_argument("--from", dest="start")
@@ -68,3 +72,51 @@ def main(arguments: Sequence[str]) -> int | None:
 
     tyro.cli(train, prog="handkb train", args=arguments)
     return None
+
+
+def _train_task(name: str, arguments: Sequence[str]) -> int | None:
+    if ":" in name:  # As under `python -m`, the user's module may be in the working folder.
+        sys.path.insert(0, str(Path.cwd()))
+    try:
+        presets = find_task(name).presets()
+    except InputError as error:
+        report(error)
+        return WRONG_CALL
+    program, usual = f"handkb train {name}", Path("runs") / name.replace(":", "-")
+    defaults = choose(presets, arguments, "default", program)
+
+    def train(
+        data: Path | None = None,
+        out: Path = usual,
+        preset: str = "default",
+        plugin: Plugin = defaults,
+        machine: Annotated[Machine, tyro.conf.arg(name="")] = Machine(),
+    ) -> None:
+        """Train a task by both stages, and measure it. The same command resumes a run.
+
+        Args:
+            data: A folder with the task's data. Without it, the built-in tasks download theirs.
+            out: The run's folder.
+            preset: Sets the defaults of the flags below.
+        """
+        if scores := train_plugin(plugin, out, data, machine).scores:
+            width = max(map(len, scores))
+            print(*(f"{key:<{width}}  {value:.4g}" for key, value in scores.items()), sep="\n")
+            print(f"results: {out / RESULTS}")
+
+    train.__annotations__["plugin"] = Annotated[type(defaults), tyro.conf.arg(name="")]
+    tyro.cli(train, prog=program, args=arguments)
+    return None
+
+
+T = TypeVar("T")
+
+
+def chosen_preset(arguments: Sequence[str], default: str, program: str) -> Experiment:
+    return choose(PRESETS, arguments, default, program)
+
+
+def choose(presets: Mapping[str, T], arguments: Sequence[str], default: str, program: str) -> T:
+    parser = argparse.ArgumentParser(program, add_help=False, allow_abbrev=False)
+    parser.add_argument("--preset", choices=presets, default=default)
+    return presets[parser.parse_known_args(arguments)[0].preset]

@@ -13,10 +13,10 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from handkb.core.constraints import total
-from handkb.core.errors import InputError
+from handkb.core.members import with_weights
 from handkb.core.posteriors.ensemble import Problem
 from handkb.core.task import Batch, Tensors
-from handkb.core.weights import with_weights
+from handkb.support.errors import InputError
 
 Vectors = Float[Tensor, "members weights"]
 Factors = Float[Tensor, "members rank weights"]

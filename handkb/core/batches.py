@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from torch.utils.data import DataLoader, Dataset
 
-from handkb.core.errors import InputError
 from handkb.core.task import Batch, Data
+from handkb.support.errors import InputError
 
 Request = tuple[list[int], int]
 

@@ -9,7 +9,7 @@ from functools import reduce
 import torch
 from torch import Tensor
 
-from handkb.core.errors import InputError
+from handkb.support.errors import InputError
 
 Violation = Tensor | Mapping[str, Tensor]
 """phi, or several named ones."""

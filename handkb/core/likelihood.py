@@ -6,7 +6,7 @@ from typing import Literal
 
 from torch import Tensor
 
-from handkb.core.errors import InputError
+from handkb.support.errors import InputError
 
 AIM = 0.5
 """The proportional rule steers KC to this share of epsilon, which leaves room for noise and for unseen inputs."""

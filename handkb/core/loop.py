@@ -13,13 +13,13 @@ from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
 from handkb.core.batches import Batches, derive_seed
-from handkb.core.devices import choose_device
-from handkb.core.errors import TrainingError
-from handkb.core.progress import progress
 from handkb.core.recipe import Machine, Recipe
 from handkb.core.run import Position, Run
 from handkb.core.task import Batch, Data, Objective, Tensors
 from handkb.core.tensor_file import restore
+from handkb.support.devices import choose_device
+from handkb.support.errors import TrainingError
+from handkb.support.progress import progress
 
 REPORT_EVERY = 50
 _PROBE = 2**31

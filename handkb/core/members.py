@@ -1,7 +1,7 @@
 """Layers that hold all members of an ensemble at once. The member is the first axis of every weight."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from jaxtyping import Float
@@ -68,3 +68,23 @@ def perceptron(members: int, *widths: int) -> Network:
     """Fully connected layers with ReLU between them. `widths` runs from the inputs to the outputs."""
     *hidden, last = (MemberLinear(members, *pair) for pair in zip(widths, widths[1:], strict=False))
     return Network(nn.Sequential(*(part for layer in hidden for part in (layer, nn.ReLU()))), last)
+
+
+T = TypeVar("T")
+
+
+class _Holder(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, work: Callable[[], Any]) -> Any:
+        return work()
+
+
+def with_weights(model: nn.Module, weights: dict[str, Tensor], work: Callable[[], T]) -> T:
+    """Do `work` while `weights` stand in for the model's parameters of the same names. Gradients reach them."""
+    if not weights:
+        return work()
+    result: T = functional_call(_Holder(model), {f"model.{name}": value for name, value in weights.items()}, (work,))
+    return result

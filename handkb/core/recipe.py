@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from handkb.core.errors import InputError
 from handkb.core.likelihood import Schedule
 from handkb.core.stage1 import Stage1
+from handkb.support.errors import InputError
 
 Method = Literal[
     "gaussian-prior",

@@ -8,12 +8,10 @@ from typing import Any
 
 from torch.utils.tensorboard import SummaryWriter
 
-from handkb.core.errors import CheckpointError, InputError
-from handkb.core.files import write_json
-from handkb.core.limits import MAX_RECORD_BYTES
 from handkb.core.task import Tensors
 from handkb.core.tensor_file import load_tensors, save_tensors
-from handkb.core.text import read_json
+from handkb.support.errors import MAX_RECORD_BYTES, CheckpointError, InputError
+from handkb.support.files import read_json, write_json
 
 FORMAT = 1
 STATE = "state.safetensors"

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 
 from handkb.core.batches import derive_seed
-from handkb.core.errors import InputError
 from handkb.core.task import Batch, Data, Tensors
+from handkb.support.errors import InputError
 
 
 @dataclass(frozen=True)

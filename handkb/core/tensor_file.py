@@ -8,9 +8,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import nn
 
-from handkb.core.errors import CheckpointError
-from handkb.core.files import write_bytes
 from handkb.core.task import Tensors
+from handkb.support.errors import CheckpointError
+from handkb.support.files import write_bytes
 
 
 def save_tensors(path: Path, tensors: Tensors, note: dict[str, Any] | None = None) -> None:

@@ -12,21 +12,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import PIL.Image
 
-from handkb.core.errors import HandkbError, InputError
-from handkb.core.files import write_bytes
 from handkb.demo.tables import hand_tables, tip_table, verdicts
+from handkb.estimate.estimator import HandEstimator
+from handkb.estimate.hand import Hand
+from handkb.export.exports import Exports, export_hands
+from handkb.export.glb import glb
+from handkb.export.overlay import members_picture, overlay
+from handkb.export.results import beside, write_results
+from handkb.export.video_results import write_video_results
 from handkb.imaging.crop import Image
 from handkb.imaging.photo import Photo, decode_photo, read_photo
 from handkb.imaging.video import frame_count
-from handkb.inference.estimator import HandEstimator
-from handkb.inference.result import Hand
-from handkb.inference.tracking import Tracker
-from handkb.output.exports import Exports, export_hands
-from handkb.output.glb import glb
-from handkb.output.members import members_picture
-from handkb.output.overlay import overlay
-from handkb.output.results import beside, write_results
-from handkb.output.video_results import write_video_results
+from handkb.support.errors import HandkbError, InputError
+from handkb.support.files import write_bytes
+from handkb.track.tracker import Tracker
 
 NO_HAND = "No hand found. Show the whole hand with some room around it, or tick “The photo is one hand”."
 KEEP_S = 3600
@@ -65,7 +64,7 @@ class Actions:
             write_bytes(view := beside(stem, "view.glb"), glb(hands, facing=True))
         except (HandkbError, OSError) as error:
             return Shown(_alert(error))
-        pictures = members_picture(photo.pixels, hands, estimator.runtime), _small(photo)
+        pictures = members_picture(photo.pixels, hands, estimator.rig), _small(photo)
         return Shown(
             verdicts(hands),
             str(files["overlay.jpg"]),

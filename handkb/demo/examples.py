@@ -4,13 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import PIL.Image
-import roma
-import torch
 
-from handkb.data.synthetic import Scene, photograph, stage
 from handkb.hand.camera import Camera
-from handkb.hand.open_hand import OpenHand
-from handkb.hand.plausible import gesture
+from handkb.hand.gestures import gesture
+from handkb.hand.rig import OpenRig
+from handkb.train.rendering.synthetic import Scene, photograph, stage, turned
 
 SIZE = 560
 EXAMPLES = (
@@ -23,9 +21,9 @@ EXAMPLES = (
 
 
 def write_examples(folder: Path) -> list[Path]:
-    model, paths = OpenHand(), []
+    model, paths = OpenRig(), []
     for name, angles_deg, tone, colour in EXAMPLES:
-        rotation = roma.euler_to_rotmat("ZXY", torch.tensor(angles_deg).deg2rad()).numpy()
+        rotation = turned(*np.radians(angles_deg))
         hand = stage(model, gesture(name), np.zeros(10), rotation, np.array([0, 0, 0.7]))
         scene = Scene(hand, Camera(3 * SIZE, 3 * SIZE, SIZE / 2, SIZE / 2), SIZE)
         image = photograph(scene, np.random.default_rng(0), np.full((SIZE, SIZE, 3), colour, np.uint8), tone)

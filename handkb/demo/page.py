@@ -19,9 +19,9 @@ from handkb.demo.actions import KEEP_S, MAX_FRAMES, Actions
 from handkb.demo.actions import NO_HAND as NO_HAND
 from handkb.demo.examples import write_examples
 from handkb.demo.tables import CSS
+from handkb.estimate.estimator import HandEstimator
 from handkb.imaging.photo import read_photo
-from handkb.inference.estimator import HandEstimator
-from handkb.network.manifest import shipped
+from handkb.runtime.manifest import shipped
 
 INTRODUCTION = """# handkb
 A 3D hand that obeys anatomy, and how far to trust each joint: blue is sure, red is not."""
@@ -188,7 +188,7 @@ def _video_tab(actions: Actions, choice: gr.Radio) -> None:
 
 def serve(checkpoint: str, device: str, host: str, port: int | None, browser: bool) -> None:
     """Until it is interrupted or terminated. Then every upload and result is deleted."""
-    estimators = cache(lambda name: HandEstimator(name, device))
+    estimators = cache(lambda name: HandEstimator(name, device, thorough=True))
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with tempfile.TemporaryDirectory(prefix="handkb-", ignore_cleanup_errors=True) as name:

@@ -5,9 +5,9 @@ from html import escape
 
 import numpy as np
 
+from handkb.estimate.hand import Hand
+from handkb.export.colours import radius_colours
 from handkb.hand.skeleton import AXES, FINGERS, KEYPOINTS
-from handkb.inference.result import Hand
-from handkb.output.colours import radius_colours
 
 CSS = """
 .hands { display: flex; flex-wrap: wrap; gap: 24px; }

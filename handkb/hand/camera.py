@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from jaxtyping import Float
 
-from handkb.core.errors import InputError
+from handkb.support.errors import InputError
 
 
 @dataclass(frozen=True)

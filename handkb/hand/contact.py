@@ -30,6 +30,12 @@ class Spheres(NamedTuple, Generic[Array]):
         columns = rotations.swapaxes(-1, -2).reshape(*rotations.shape[:-3], 48, 3)  # type: ignore[attr-defined]
         return self.from_keypoints @ keypoints_m + self.from_rotations @ columns  # type: ignore[operator]
 
+    def overlaps_m(self, centres_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How deep each pair of spheres overlaps, which is negative if they do not; and their centres' distance."""
+        products = centres_m @ centres_m.T
+        distances_m = np.sqrt((products.diagonal()[:, None] + products.diagonal() - 2 * products).clip(1e-12))
+        return self.clearance_m - distances_m, distances_m
+
 
 def fit_spheres(
     keypoints_m: Float[np.ndarray, "21 3"],

@@ -11,7 +11,7 @@ from typing import Literal, get_args
 import numpy as np
 from jaxtyping import Float
 
-from handkb.core.errors import InputError
+from handkb.support.errors import InputError
 
 Convention = Literal["open", "mano", "mediapipe"]
 CONVENTIONS: tuple[Convention, ...] = get_args(Convention)

@@ -4,7 +4,10 @@ The 21 keypoints are in FreiHAND's order: the wrist, then thumb, index, middle, 
 to tip. The 16 joints are the same without the tips. The 15 that bend each have three angles.
 """
 
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
+from jaxtyping import Float
 
 Side = Literal["left", "right"]
 SIDES: tuple[Side, ...] = ("left", "right")
@@ -25,3 +28,13 @@ JOINT_KEYPOINTS = tuple(n for n, name in enumerate(KEYPOINTS) if not name.endswi
 TIP_KEYPOINTS = (4, 8, 12, 16, 20)
 BENDING_JOINTS = tuple(KEYPOINTS[n] for n in JOINT_KEYPOINTS[1:])
 ANGLES = tuple(f"{joint}_{axis}" for joint in BENDING_JOINTS for axis in AXES)
+
+
+def reflection(side: Side) -> Float[np.ndarray, "3 3"]:
+    """A left hand is the right one with x negated in the wrist's frame. Its angles keep their meaning."""
+    return np.diag([-1.0 if side == "left" else 1.0, 1, 1])
+
+
+def bone_length_m(joints_m: Float[np.ndarray, "*n 21 3"]) -> Any:
+    """A hand's length: along the bones, from the wrist to the tip of the middle finger."""
+    return np.linalg.norm(np.diff(joints_m[..., [0, 9, 10, 11, 12], :], axis=-2), axis=-1).sum(-1)

@@ -3,9 +3,8 @@
 import tarfile
 from pathlib import Path
 
-from handkb.core.errors import InputError
-from handkb.core.limits import MAX_PHOTO_BYTES, check_bytes
 from handkb.imaging.photo import Photo, decode_photo, is_photo_name, read_photo
+from handkb.support.errors import MAX_PHOTO_BYTES, InputError, check_bytes
 
 
 class Album:

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
 
-from handkb.core.errors import InputError
+from handkb.support.errors import InputError
 
 CROP_SIZE = 224
 Image = UInt8[np.ndarray, "height width 3"]
@@ -64,6 +64,12 @@ class Crop:
         size = max(2 * (high - low).max(), 2.1 * np.abs(turned - centre).max(), 4.0)
         x, y = unit.to_photo(centre)
         return cls((float(x), float(y)), float(size), unit.angle_rad, mirrored)
+
+    @classmethod
+    def level(cls, points_px: Float[np.ndarray, "n 2"], margin: float) -> "Crop":
+        """A square that is not turned, and `margin` times as wide as the points."""
+        low, high = points_px.min(0), points_px.max(0)
+        return cls(tuple((low + high) / 2), margin * max(*(high - low), 2))
 
     @cached_property
     def axes(self) -> Float[np.ndarray, "2 2"]:
@@ -127,3 +133,20 @@ def skin_tinted(image: Image) -> Image:
 def upright_angle(wrist_px: np.ndarray, knuckle_px: np.ndarray) -> float:
     x, y = knuckle_px - wrist_px
     return float(np.arctan2(x, -y))
+
+
+FINGER_WIDTH = 0.09
+"""As a share of the hand's crop."""
+_PALM = [0, 1, 2, 5, 9, 13, 17]
+
+
+def silhouette(
+    keypoints_px: Float[np.ndarray, "21 2"], shape: tuple[int, ...], width: float = FINGER_WIDTH
+) -> UInt8[np.ndarray, "height width"]:
+    """A rough silhouette: 1 on the palm and along the fingers, and 0 elsewhere, in a picture of this shape."""
+    points, mask = keypoints_px.round().astype(np.int32), np.zeros(shape[:2], np.uint8)
+    palm, thickness = cv2.convexHull(points[_PALM]), max(round(width * Crop.around(keypoints_px).size_px), 1)
+    cv2.fillConvexPoly(mask, palm, 1)
+    cv2.polylines(mask, [palm], True, 1, thickness)
+    cv2.polylines(mask, list(points[1:].reshape(5, 4, 2)), False, 1, thickness)
+    return mask

@@ -1,12 +1,9 @@
 """Dark and grey photos, in which the networks lose a hand long before a person does."""
 
-from dataclasses import replace
-
 import cv2
 import numpy as np
 
 from handkb.imaging.crop import Image
-from handkb.imaging.photo import Photo
 
 WHITE, BRIGHT_SHARE = 128, 0.001
 """A photo is dark if less than this share of it reaches this level."""
@@ -23,13 +20,11 @@ def is_grey(image: Image) -> bool:
     return bool(np.mean(np.ptp(image[::step, ::step], axis=-1) < GREY_CHROMA) > 0.99)
 
 
-def brightened(photo: Photo) -> Photo:
+def brightened(image: Image) -> Image:
     """Any other photo is returned as it is. The gain starts from 1, so a video's does not jump."""
-    step = max(max(photo.pixels.shape) // _SAMPLES_A_SIDE, 1)
-    sample = photo.pixels[::step, ::step]
+    step = max(max(image.shape) // _SAMPLES_A_SIDE, 1)
+    sample = image[::step, ::step]
     if np.count_nonzero(sample >= WHITE) >= BRIGHT_SHARE * sample.size:
-        return photo
+        return image
     gain = min(WHITE / max(float(np.quantile(sample, 1 - BRIGHT_SHARE)), 1), MAX_GAIN)
-    return replace(
-        photo, pixels=cv2.GaussianBlur(cv2.convertScaleAbs(photo.pixels, alpha=gain), (0, 0), BLUR_PX * gain)
-    )
+    return cv2.GaussianBlur(cv2.convertScaleAbs(image, alpha=gain), (0, 0), BLUR_PX * gain)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,27 +15,13 @@ import PIL.Image
 from PIL.ExifTags import IFD, Base
 from pillow_heif import register_heif_opener
 
-from handkb.core.errors import InputError, unreadable
-from handkb.core.limits import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS, check_bytes, check_pixels
-from handkb.core.threads import SharedSetting
 from handkb.imaging.crop import Image
+from handkb.imaging.exposure import brightened
 from handkb.imaging.pixels import array_as_rgb, upright_rgb
+from handkb.support.errors import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS, InputError, check_bytes, check_pixels, unreadable
+from handkb.support.threads import SharedSetting
 
-SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".jpe",
-    ".jfif",
-    ".png",
-    ".webp",
-    ".bmp",
-    ".tif",
-    ".tiff",
-    ".heic",
-    ".heif",
-    ".hif",
-    ".avif",
-}
+SUFFIXES = {f".{name}" for name in "jpg jpeg jpe jfif png webp bmp tif tiff heic heif hif avif".split()}  # noqa: SIM905
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "HEIF", "AVIF", "GIF")
 """Pillow's others include EPS, which is a program."""
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
@@ -46,6 +33,11 @@ class Photo:
     """Upright RGB."""
     focal_px: float | None = None
     """From EXIF's 35 mm equivalent focal length, where there is one."""
+
+    @cached_property
+    def brightened(self) -> Image:
+        """What the networks read: `pixels`, made brighter if they are dark."""
+        return brightened(self.pixels)
 
 
 PhotoLike = str | os.PathLike[str] | PIL.Image.Image | np.ndarray | Photo

@@ -7,8 +7,8 @@ import numpy as np
 import PIL.Image
 from PIL.Image import Transpose
 
-from handkb.core.errors import InputError
 from handkb.imaging.crop import Image
+from handkb.support.errors import InputError
 
 _TURNS = {
     2: Transpose.FLIP_LEFT_RIGHT,

@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from handkb.core.errors import InputError, unreadable
-from handkb.core.files import atomic
-from handkb.core.limits import MAX_FRAME_PIXELS, MAX_FRAMES, check_pixels
 from handkb.imaging.crop import Image
+from handkb.support.errors import MAX_FRAME_PIXELS, MAX_FRAMES, InputError, check_pixels, unreadable
+from handkb.support.files import atomic
 
 SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"}
 _CONTAINERS = "mov,matroska,avi"

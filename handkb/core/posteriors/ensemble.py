@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from handkb.core.likelihood import Multipliers
+from handkb.core.members import with_weights
 from handkb.core.priors import Prior
 from handkb.core.recipe import Recipe
 from handkb.core.task import Batch, Objective, Task, Tensors
-from handkb.core.weights import with_weights
 
 T = TypeVar("T")
 

@@ -1,1 +1,0 @@
-"""Training data: keypoint labels, FreiHAND, synthetic hands and augmentation."""

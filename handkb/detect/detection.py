@@ -1,0 +1,105 @@
+"""What a landmark network made of one crop, in the photo's terms."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float
+
+from handkb.hand.skeleton import Side
+from handkb.imaging.crop import Crop, Image, silhouette
+from handkb.runtime.mediapipe import Landmarks
+
+MAX_TURN_RAD, MAX_ZOOM, MAX_SHIFT = 0.14, 0.1, 0.08
+"""A view within these of its hand's own crop is as good as that crop: training shakes the crops about as much."""
+CROWDED = 0.5
+"""Above this probability, another hand is taken to overlap."""
+CLEAR_ODDS = 2.0
+"""Log odds of a side below this leave it in doubt."""
+EDGE_MARGIN = 0.02
+"""As a share of the crop."""
+_CELLS = 48
+
+
+@dataclass(frozen=True)
+class Detection:
+    keypoints_px: Float[np.ndarray, "21 2"]
+    presence: float
+    right: float
+    view: Crop
+    """The crop that was read."""
+    features: Float[np.ndarray, " channels"]
+    rival: "Detection | None" = None
+    """The reading of the mirrored view, which is taken when there is a doubt."""
+    reading: Landmarks | None = None
+    """All that the network said, in the crop's terms."""
+    hidden: Float[np.ndarray, "21"] = field(default_factory=lambda: np.zeros(21))
+    """The probability that something covers each keypoint. Only the full network gives this and the next two."""
+    occluded: float = 0.0
+    """The probability that the hand is covered, cut off, blurred or lost in noise."""
+    crowded: float = 0.0
+    """The probability that another hand overlaps it."""
+    votes: tuple[float, ...] = ()
+    """The log odds of a right hand in further views, which are taken when the rival leaves a doubt."""
+
+    @property
+    def right_odds(self) -> float:
+        """The log odds of a right hand: the mean of this reading's, its rival's and the votes."""
+        return float(np.mean([*(log_odds(look.right) for look in (self, self.rival) if look), *self.votes]))
+
+    def side(self, known: Side | None = None) -> Side:
+        return known or ("right" if self.right_odds >= 0 else "left")
+
+    def crop(self, known: Side | None = None) -> Crop:
+        """Upright, and showing a right hand."""
+        return self._upright.flipped() if self.side(known) == "left" else self._upright
+
+    def read_as(self, side: Side) -> "Detection | None":
+        """This reading or its rival: the one whose view makes a right hand of that side."""
+        return self if self.view.mirrored == (side == "left") else self.rival
+
+    def is_cut_off(self, image: Image) -> bool:
+        """Whether the wrist is at the photo's edge, or beyond it."""
+        wrist_px, margin_px = self.keypoints_px[0], EDGE_MARGIN * self._upright.size_px
+        return bool(min(*wrist_px, *(image.shape[1::-1] - wrist_px)) < margin_px)
+
+    def is_framed(self) -> bool:
+        turn = (self._upright.angle_rad - self.view.angle_rad + np.pi) % (2 * np.pi) - np.pi
+        zoom = np.log(self._upright.size_px / self.view.size_px)
+        shift = np.abs(self.view.from_photo(np.array(self._upright.centre_px))).max()
+        return bool(abs(turn) <= MAX_TURN_RAD and abs(zoom) <= MAX_ZOOM and shift <= MAX_SHIFT)
+
+    def quality(self, known: Side | None) -> float:
+        """A reading that takes the hand for the other side has usually confused palm and back."""
+        agreement = 1.0 if known is None else self.right if known == "right" else 1 - self.right
+        return self.presence * (0.2 + 0.8 * agreement)
+
+    def is_same_hand(self, other: "Detection") -> bool:
+        apart = np.linalg.norm(self.keypoints_px - other.keypoints_px, axis=-1).mean()
+        return bool(apart < 0.15 * max(self._upright.size_px, other._upright.size_px))
+
+    def covers(self, point_px: tuple[float, float]) -> bool:
+        """Whether the point is near the middle of this hand's crop."""
+        return bool(np.abs(self._upright.from_photo(np.array(point_px))).max() < 0.5)
+
+    def share_under(self, other: "Detection") -> float:
+        """How much of this hand's silhouette lies inside the other's."""
+        own, its = (
+            silhouette((self._upright.from_photo(look.keypoints_px) + 1) * _CELLS / 2, (_CELLS, _CELLS))
+            for look in (self, other)
+        )
+        return float((own & its).sum() / max(int(own.sum()), 1))
+
+    @cached_property
+    def _upright(self) -> Crop:
+        return replace(Crop.around(self.keypoints_px), tinted=self.view.tinted)
+
+
+def probability(odds: np.ndarray) -> np.ndarray:
+    return np.asarray((1 + np.tanh(odds / 2, dtype=float)) / 2)
+
+
+def log_odds(probability: float) -> float:
+    """At most 6.9 either way, so that no one network has the last word."""
+    clipped = min(max(probability, 1e-3), 1 - 1e-3)
+    return float(np.log(clipped / (1 - clipped)))

@@ -1,0 +1,210 @@
+"""Finding hands: from a photo to an upright crop and a side for each.
+
+The palm detector proposes crops. The lite landmark network straightens each, and the full one reads it. A plain hand
+costs those three passes; every further look is taken only where there is a doubt.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from handkb.detect.detection import CROWDED, Detection, log_odds, probability
+from handkb.detect.palms import PalmDetector
+from handkb.hand.skeleton import SIDES, Side
+from handkb.imaging.crop import Crop, Image, silhouette
+from handkb.imaging.exposure import is_grey
+from handkb.runtime import probes
+from handkb.runtime.mediapipe import PALM_SIZE, LandmarkNetwork
+
+QUICK_SIZE = 128
+"""The detector first sees the photo this wide, which takes under half the time of its own size."""
+MIN_PALM_SCORE, SURE_PALM, MAX_DOUBTFUL = 0.1, 0.5, 2
+"""A proposal that is not sure is dropped if it lies on a hand that has been found, or is not among the best."""
+PALM_WEIGHT, LITE_WEIGHT, FULL_WEIGHT = 0.3, 0.7, 0.35
+MIN_GLANCE = 0.005
+MIN_PRESENCE = 0.5
+FIRST_EVIDENCE, LATER_EVIDENCE, SURE_EVIDENCE = 2.0, 2.6, 3.5
+"""What a proposal needs. Later views need more, since each is another chance to be wrong."""
+SURE_SIDE = 4.0
+"""Below these log odds of a side, the hand is read both ways."""
+VOTING_VIEWS = ((0.5, 1.2), (-0.5, 0.85))
+"""Turns and widths."""
+CUT_VIEWS, CUT_WEIGHT = ((0.0, 1.0), (0.0, 0.8)), 3
+"""For a hand that the edge cuts. Crops that reflect the photo there tell its side far better than the plain one."""
+CONVINCING = 0.8
+"""A reading of a known hand that is at least this good ends the search for a better one."""
+REFRAMED_QUALITY = 0.8
+"""A better framed reading replaces the first unless its quality falls below this share."""
+SECOND_VIEWS = (
+    (0.0, 1.5, True, QUICK_SIZE),
+    (np.pi, 1.7, False, PALM_SIZE),
+    (np.pi / 2, 1.1, True, QUICK_SIZE),
+    (-np.pi / 2, 1.0, False, QUICK_SIZE),
+    (0.0, 2.4, False, PALM_SIZE),
+    (-2.4, 1.7, True, QUICK_SIZE),
+    (np.pi / 4, 1.25, False, PALM_SIZE),
+    (-1.2, 0.75, True, QUICK_SIZE),
+    (2.3, 0.75, False, QUICK_SIZE),
+)
+"""Turns, widths, tints and sizes for a photo that showed no hand at first. The wide ones give a tight crop a margin,
+the tinted ones find gloves, and the others a grey hand that the tint had blended into its background."""
+REGION_VIEWS = ((1.0, False, QUICK_SIZE), (1.8, False, PALM_SIZE), (1.5, True, QUICK_SIZE))
+"""Widths, tints and sizes for a region that is known to hold a hand."""
+MAYBE_CROWDED, BESIDE_ZOOM, OVERLAP = 0.2, 1.8, 0.1
+"""When to look for a second hand beside the first, how widely, and what share of a hand counts as overlapped."""
+MIN_TILED_PX = 600
+LARGE_HAND = 0.35
+"""If every hand's crop is at least this share of the photo, the quick look was enough."""
+SMALL_HAND = 0.15
+"""If every hand's crop is below this share of the photo, smaller ones may have been missed."""
+
+
+class HandDetector:
+    def __init__(self) -> None:
+        self._palms, self.landmarks, self._lite = PalmDetector(), LandmarkNetwork(), LandmarkNetwork(lite=True)
+
+    def look(self, image: Image, crop: Crop, lite: bool = False) -> Detection:
+        reading = (self._lite if lite else self.landmarks)(crop.cut(image))
+        presence, right, hidden, *doubts = reading.presence, reading.right, np.zeros(21)
+        if not lite:
+            odds, along_digits = probes.answers(probes.shipped(), *probes.inputs(reading))
+            presence, right, *doubts = probability(odds).tolist()
+            hidden = probability(np.append(along_digits[:, 0].mean(), along_digits[:, 1:]))
+        keypoints_px, right = crop.to_photo(reading.keypoints), 1 - right if crop.mirrored else right
+        return Detection(keypoints_px, presence, right, crop, reading.features, None, reading, hidden, *doubts)
+
+    def find_all(self, image: Image, side: Side | None = None, thorough: bool = False) -> list[Detection]:
+        """Every hand of a photo, best first."""
+        whole = _for_grey(image, Crop.whole(image))
+        found = self._search(image, whole, side, [], FIRST_EVIDENCE, QUICK_SIZE)
+        if not found or any(s.view.size_px < LARGE_HAND * whole.size_px for s in found):
+            found = self._search(image, whole, side, found, FIRST_EVIDENCE)
+        for turn, zoom, tinted, size in SECOND_VIEWS:
+            view = replace(whole.moved(turn, zoom), tinted=tinted)
+            found = found or self._search(image, view, side, [], LATER_EVIDENCE, size)
+        if whole.size_px >= MIN_TILED_PX and all(s.view.size_px < SMALL_HAND * whole.size_px for s in found):
+            for tile in tiles(image):
+                found = self._search(image, replace(tile, tinted=whole.tinted), side, found, LATER_EVIDENCE)
+        if len(found) == 1 and found[0].crowded > MAYBE_CROWDED:
+            found = self._search_beside(image, found[0], side)
+        return with_overlaps(sorted(found, key=lambda detection: -detection.presence))
+
+    def find_more(self, image: Image, known: list[Detection], side: Side | None = None) -> list[Detection]:
+        """One look for hands beside those that are being followed."""
+        if len(known) == 1 and known[0].crowded > CROWDED:
+            return self._search_beside(image, known[0], side)[1:]
+        whole = _for_grey(image, replace(Crop.whole(image), tinted=any(seen.view.tinted for seen in known)))
+        needed = LATER_EVIDENCE if known else FIRST_EVIDENCE
+        return self._search(image, whole, side, known, needed, sure=np.inf)[len(known) :]
+
+    def find_at(self, image: Image, crop: Crop) -> Detection:
+        """A hand of either side, whose upright crop is known."""
+        return self._settle(image, self.look(image, _for_grey(image, crop), lite=True), None)
+
+    def follow(self, image: Image, last: Detection, side: Side) -> Detection:
+        """A hand of a known side, read where it was in the frame before."""
+        return self._settle(image, last, side)
+
+    def find_one(self, image: Image, region: Crop, side: Side | None = None) -> Detection:
+        """The best reading of the one hand that `region` is known to hold. There is always one."""
+        region, candidates = _for_grey(image, region.flipped() if side == "left" else region), []
+        for zoom, tinted, size in REGION_VIEWS:
+            view = replace(region.moved(zoom=zoom), tinted=tinted or region.tinted)
+            for crop, _ in self._palms(image, view, MIN_PALM_SCORE, size)[:2]:
+                glance = self.look(image, crop.flipped() if region.mirrored else crop, lite=True)
+                detection = self._settle(image, glance, side)
+                if np.abs(region.from_photo(detection.keypoints_px.mean(0))).max() < 1:
+                    candidates.append(detection)
+                    if detection.quality(side) >= CONVINCING and glance.presence >= MIN_PRESENCE:
+                        return self._with_votes(image, detection, side)
+        turn = -np.pi / 2 if region.mirrored else np.pi / 2
+        sweep = [self.look(image, region.moved(turn * n, zoom)) for zoom in (0.7, 1.2) for n in range(4)]
+        sweep.sort(key=lambda detection: -detection.quality(side))
+        candidates += [self._settle(image, detection, side) for detection in sweep[:2]]
+        return self._with_votes(image, max(candidates, key=lambda detection: detection.quality(side)), side)
+
+    def _search(
+        self,
+        image: Image,
+        view: Crop,
+        side: Side | None,
+        known: list[Detection],
+        needed: float,
+        size: int = PALM_SIZE,
+        sure: float = SURE_PALM,
+    ) -> list[Detection]:
+        """`known`, and the other hands that the detector sees through `view`. Only a `sure` one may lie on another."""
+        found = list(known)
+        for rank, (crop, score) in enumerate(self._palms(image, view, MIN_PALM_SCORE, size)):
+            if score < sure and (rank >= MAX_DOUBTFUL + len(known) or any(s.covers(crop.centre_px) for s in found)):
+                continue
+            if (glance := self.look(image, crop, lite=True)).presence < MIN_GLANCE:
+                continue
+            detection = self._settle(image, glance, side)
+            is_new = detection.presence >= MIN_PRESENCE and not any(map(detection.is_same_hand, found))
+            if is_new and self._evidence(image, score, glance, detection) >= needed:
+                found.append(self._with_votes(image, detection, side))
+        return found
+
+    def _evidence(self, image: Image, palm_score: float, glance: Detection, detection: Detection) -> float:
+        """The three networks' log odds of a hand, weighed. In doubt, the lite one also sees the straightened crop."""
+        full = np.mean([log_odds(look.presence) for look in (detection, detection.rival) if look is not None])
+        others, lite = float(PALM_WEIGHT * log_odds(palm_score) + FULL_WEIGHT * full), log_odds(glance.presence)
+        if others + LITE_WEIGHT * lite < SURE_EVIDENCE:
+            lite = (lite + 3 * log_odds(self.look(image, detection.crop(), lite=True).presence)) / 4
+        return others + LITE_WEIGHT * lite
+
+    def _with_votes(self, image: Image, detection: Detection, side: Side | None) -> Detection:
+        """A wrong side often comes of a wrong crop, so a doubtful one is put to other crops, both ways round."""
+        if side is None and detection.is_cut_off(image):
+            crops, moves, weight = [replace(detection.crop(s), reflected=True) for s in SIDES], CUT_VIEWS, CUT_WEIGHT
+        elif side is None and abs(detection.right_odds) < SURE_SIDE:
+            crops, moves, weight = list(map(detection.crop, SIDES)), VOTING_VIEWS, 1
+        else:
+            return detection
+        votes = tuple(log_odds(self.look(image, crop.moved(*move)).right) for crop in crops for move in moves)
+        return replace(detection, votes=weight * votes)
+
+    def _search_beside(self, image: Image, first: Detection, side: Side | None) -> list[Detection]:
+        """The detector merges two palms that overlap, so it is shown the photo with the first hand painted out."""
+        around, rest = first.view.moved(zoom=BESIDE_ZOOM), image.copy()
+        rest[silhouette(first.keypoints_px, image.shape) > 0] = np.median(around.cut(image, 16), (0, 1))
+        for crop, score in self._palms(rest, around, MIN_PALM_SCORE, QUICK_SIZE)[:MAX_DOUBTFUL]:
+            second = self._settle(image, glance := self.look(rest, crop, lite=True), side)
+            if not second.is_same_hand(first) and self._evidence(image, score, glance, second) >= FIRST_EVIDENCE:
+                return [first, self._with_votes(image, second, side)]
+        return [first]
+
+    def _settle(self, image: Image, first: Detection, side: Side | None) -> Detection:
+        """A reading through the crop that `first` implies. It can be read as its own side, or as `side`."""
+        detection = self.look(image, first.crop(side))
+        if not detection.is_framed():
+            again = self.look(image, detection.crop(side))
+            detection = again if again.quality(side) >= REFRAMED_QUALITY * detection.quality(side) else detection
+        if side is None and detection.right_odds * (-1 if detection.view.mirrored else 1) < SURE_SIDE:
+            return replace(detection, rival=self.look(image, detection.view.flipped()))
+        return detection
+
+
+def with_overlaps(hands: list[Detection]) -> list[Detection]:
+    """Hands that lie on each other are crowded, whatever the probes made of each alone."""
+
+    def crowded(hand: Detection) -> Detection:
+        return replace(hand, crowded=1.0, rival=hand.rival and crowded(hand.rival))
+
+    overlapped = (any(one.share_under(other) > OVERLAP for other in hands if other is not one) for one in hands)
+    return [crowded(hand) if is_overlapped else hand for hand, is_overlapped in zip(hands, overlapped, strict=True)]
+
+
+def _for_grey(image: Image, view: Crop) -> Crop:
+    return replace(view, tinted=True) if is_grey(image) else view
+
+
+def tiles(image: Image) -> Iterator[Crop]:
+    """Squares a third as wide as the photo, which overlap by a third of themselves or more."""
+    extent = np.array(image.shape[1::-1])
+    size = extent.max() / 3
+    counts = np.ceil((extent - size).clip(0) / (size * 2 / 3) - 1e-9).astype(int) + 1
+    xs, ys = (np.linspace(min(size, e) / 2, e - min(size, e) / 2, n) for e, n in zip(extent, counts, strict=True))
+    return (Crop((float(x), float(y)), float(size)) for y in ys for x in xs)

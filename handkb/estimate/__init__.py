@@ -1,0 +1,1 @@
+"""From detections or keypoints to a `Hand`."""

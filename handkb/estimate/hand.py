@@ -1,0 +1,118 @@
+"""What the estimator says about one hand."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from handkb.estimate.error_cues import Cues
+from handkb.hand.camera import Camera
+from handkb.hand.conventions import Convention, check_convention, joint_map
+from handkb.hand.skeleton import Side, bone_length_m
+
+Verdict = Literal["reliable", "uncertain", "unlike the training data"]
+
+
+class Angle(NamedTuple):
+    """Degrees from the straight finger, with a 90 % interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Interval(NamedTuple):
+    """A value, with a 90 % interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Radii(NamedTuple):
+    """90 % bounds, or one source's part in them."""
+
+    joint_mm: Float[np.ndarray, "21"]
+    depth_mm: Float[np.ndarray, "21"]
+    vertex_mm: Float[np.ndarray, " vertices"]
+    angle_deg: Float[np.ndarray, "15 3"]
+
+
+@dataclass(frozen=True, eq=False)
+class Hand:
+    """Metres in the camera's frame (x right, y down, z forward), and pixels of the upright photo."""
+
+    side: Side
+    """The person's own."""
+    score: float
+    """Confidence that this is a hand."""
+    keypoints_px: Float[np.ndarray, "21 2"]
+    joints_m: Float[np.ndarray, "21 3"]
+    vertices_m: Float[np.ndarray, "vertices 3"]
+    faces: Int[np.ndarray, "faces 3"]
+    joint_radius_mm: Float[np.ndarray, "21"]
+    """The truth lies within it 90 % of the time, after similarity alignment."""
+    vertex_radius_mm: Float[np.ndarray, " vertices"]
+    keypoint_radius_px: Float[np.ndarray, "21"]
+    epistemic_mm: float
+    """Root mean square distance of the members' aligned joints from the answer."""
+    angles_deg: dict[str, Angle]
+    pose: Float[np.ndarray, "15 3"]
+    """Flexion, abduction and twist, in radians."""
+    shape: Float[np.ndarray, "10"]
+    T_camera_wrist: Float[np.ndarray, "4 4"]
+    camera: Camera
+    member_poses: Float[np.ndarray, "members 15 3"]
+    """`pose` is their mean."""
+    depth_radius_mm: Float[np.ndarray, "21"] = field(default_factory=lambda: np.zeros(21))
+    """Like `joint_radius_mm`, for the error along the line of sight alone."""
+    epistemic: Radii | None = None
+    """What the members disagree on."""
+    aleatoric: Radii | None = None
+    """What the photo does not show."""
+    aleatoric_mm: float = 0.0
+    """The error that the members expect of their 2D keypoints, as one distance."""
+    hidden: Float[np.ndarray, "21"] = field(default_factory=lambda: np.zeros(21))
+    """The probability that a joint is covered by something other than the hand itself, or is outside the photo."""
+    verdict: Verdict = "uncertain"
+    reason: str = ""
+    wrist_depth_m: Interval | None = None
+    scale: float = 1.0
+    """The mesh is the hand model's times this. It is 1 unless a measured length was given."""
+    bone_rotations: Float[np.ndarray, "16 3 3"] = field(default_factory=lambda: np.tile(np.eye(3), (16, 1, 1)))
+    """Of the right-hand model's bones, from the straight hand."""
+    hand_model: str = "open"
+    """The model whose joints `joints_m` holds: "open", or "mano" for a checkpoint that was trained with it."""
+    occlusion: float = 0.0
+    """The probability that the hand is covered, cut off, blurred or lost in noise."""
+    filled: bool = False
+    """It was not seen in this frame of a video, and is interpolated between the frames around the gap."""
+    error_cues: Cues | None = None
+    """What the error model read, kept for training and calibrating it."""
+
+    def joints_as(self, convention: Convention | None) -> Float[np.ndarray, "21 3"]:
+        """The same hand in the camera's frame, with its joints where "mano", "mediapipe" or "open" puts them.
+
+        FreiHAND follows MANO. None gives `joints_m`.
+        """
+        if convention is None:
+            return self.joints_m
+        return joint_map(self.hand_model, check_convention(convention)) @ self.joints_m
+
+    def keypoints_as(self, convention: Convention | None) -> Float[np.ndarray, "21 2"]:
+        """`joints_as` in pixels of the photo."""
+        return self.camera.project(self.joints_as(convention))
+
+    @property
+    def length_m(self) -> float:
+        """Along the bones, from the wrist to the tip of the middle finger."""
+        return float(bone_length_m(self.joints_m))
+
+    @property
+    def wrist_frame_m(self) -> Float[np.ndarray, "21 3"]:
+        """The joints, with the wrist at the origin, straight fingers along -y, and the palm facing -z."""
+        return np.asarray((self.joints_m - self.T_camera_wrist[:3, 3]) @ self.T_camera_wrist[:3, :3])
+
+    def __repr__(self) -> str:
+        return f"Hand(side={self.side!r}, score={self.score:.2f}, epistemic_mm={self.epistemic_mm:.1f}, ...)"

@@ -1,1 +1,0 @@
-"""FreiHAND-O, ARCTIC-O and their like: accuracy and uncertainty as a hand is hidden."""

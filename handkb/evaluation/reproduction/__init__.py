@@ -1,1 +1,0 @@
-"""The paper's tables on MNIST and CIFAR: what they hold, running them, and writing them out."""

@@ -1,0 +1,1 @@
+"""Tasks other than hands, and the paper's experiments."""

@@ -1,0 +1,100 @@
+"""The files that are written only when asked for, of one photo or one video."""
+
+import io
+from collections.abc import Collection, Iterator, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from handkb.estimate.estimator import HandEstimator
+from handkb.estimate.hand import Hand
+from handkb.export.meshes import obj, ply
+from handkb.export.motion import Motion, bvh
+from handkb.export.results import CSV_HEADER, beside, csv_rows, mapped_joints
+from handkb.export.rigged import rigged_glb
+from handkb.hand.skeleton import SIDES
+from handkb.support.errors import InputError
+from handkb.support.files import write_bytes
+from handkb.track.tracker import TrackedFrame, TrackedHand
+
+Export = Literal["rig", "bvh", "obj", "ply", "npz", "csv"]
+EXPORTS: tuple[Export, ...] = get_args(Export)
+_ARRAYS = ("side", "keypoints_px", "joints_m", "wrist_frame_m", "joint_radius_mm", "pose", "shape", "scale")
+_MESH = ("vertices_m", "faces", "vertex_radius_mm")
+
+
+class Exports:
+    """Takes frames one by one. Meshes and CSV are for a `still` alone: a video has too many, and a CSV of its own."""
+
+    def __init__(self, kinds: Collection[Export], estimator: HandEstimator, still: bool) -> None:
+        if unknown := set(kinds) - set(EXPORTS):
+            raise InputError(f"{', '.join(sorted(unknown))}: no such export; expected some of {', '.join(EXPORTS)}")
+        self._kinds = [kind for kind in kinds if still or kind in ("rig", "bvh", "npz")]
+        self._estimator, self._still = estimator, still
+        self._motions: dict[int, Motion] = {}
+        self._columns: dict[str, list[Any]] = {}
+        self._last = TrackedFrame(0, 0.0, [])
+
+    def add(self, frame: TrackedFrame) -> None:
+        self._last = frame if frame.hands else self._last
+        for identity, hand in frame.hands:
+            if {"rig", "bvh"} & set(self._kinds):
+                if identity not in self._motions:
+                    self._motions[identity] = Motion.of(identity, hand, self._estimator.rig)
+                self._motions[identity].add(frame.time_s, hand)
+            if "npz" in self._kinds:
+                row = {"frame": frame.number, "time_s": frame.time_s, "identity": identity}
+                row |= {
+                    name: getattr(hand, name) for name in (*_ARRAYS, "T_camera_wrist", *(_MESH if self._still else ()))
+                }
+                row |= {"angles_deg": np.array(list(hand.angles_deg.values())), "camera": hand.camera.matrix}  # type: ignore[dict-item]
+                for name, value in (row | mapped_joints(hand)).items():
+                    self._columns.setdefault(name, []).append(value)
+
+    def write(self, stem: Path) -> list[Path]:
+        """Without a hand there is nothing to write. An earlier result's files of these kinds are removed."""
+        paths = []
+        for suffix, content in self._contents() if self._last.hands else ():
+            paths.append(beside(stem, suffix))
+            write_bytes(paths[-1], content)
+        for old in {path for kind in self._kinds for path in _existing(stem, kind)} - set(paths):
+            old.unlink()
+        return paths
+
+    def _contents(self) -> Iterator[tuple[str, bytes]]:
+        hands, motions = [hand for _, hand in self._last.hands], list(self._motions.values())
+        for kind in dict.fromkeys(self._kinds):
+            match kind:
+                case "rig":
+                    yield "rig.glb", rigged_glb(motions)
+                case "bvh":
+                    yield from ((f"{motion.name}.bvh", bvh(motion)) for motion in motions)
+                case "obj" | "ply":
+                    yield kind, (obj if kind == "obj" else ply)(hands)
+                case "csv":
+                    yield kind, (CSV_HEADER + csv_rows(self._last)).encode()
+                case "npz":
+                    np.savez_compressed(content := io.BytesIO(), **self._columns)  # type: ignore[arg-type]
+                    yield kind, content.getvalue()
+
+
+def _existing(stem: Path, kind: Export) -> Iterator[Path]:
+    """Each name is tried. Listing the folder would take longer with every result in it."""
+    if kind != "bvh":
+        yield from filter(Path.is_file, [beside(stem, "rig.glb" if kind == "rig" else kind)])
+        return
+    for identity in count(1):
+        if not (paths := [p for side in SIDES if (p := beside(stem, f"hand_{identity}_{side}.bvh")).is_file()]):
+            return
+        yield from paths
+
+
+def export_hands(
+    stem: Path, hands: Sequence[Hand], estimator: HandEstimator, kinds: Collection[Export] = EXPORTS
+) -> list[Path]:
+    """Write `<stem>.rig.glb`, `<stem>.obj` and so on, for the hands of one photo."""
+    exports = Exports(kinds, estimator, still=True)
+    exports.add(TrackedFrame(0, 0.0, [TrackedHand(*pair) for pair in enumerate(hands, 1)]))
+    return exports.write(Path(stem)) if kinds else []

@@ -1,0 +1,197 @@
+"""From photos and videos on disk to their result files, with one estimator and one set of options."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import cv2
+
+from handkb import __version__
+from handkb.estimate.estimator import HandEstimator
+from handkb.estimate.hand import Hand
+from handkb.export.exports import Export, Exports, export_hands
+from handkb.export.results import beside, write_results
+from handkb.export.video_results import write_video_results
+from handkb.hand.camera import Camera
+from handkb.hand.skeleton import Side
+from handkb.imaging.crop import Crop
+from handkb.imaging.photo import Photo, read_photo
+from handkb.imaging.video import frame_count
+from handkb.support.errors import (
+    MAX_PHOTO_BYTES,
+    MAX_RECORD_BYTES,
+    InputError,
+    check_bytes,
+    needs_full_install,
+    unreadable,
+)
+from handkb.support.files import NO_ROOM, open_text, sha256
+from handkb.support.progress import progress
+from handkb.track.tracker import Tracker
+
+Outcome = str | InputError
+"""A line that says what was found, or why this one input failed. A full disk is raised instead."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """As for `HandEstimator.predict` and `Tracker`."""
+
+    cropped: bool = False
+    box: Sequence[float] | None = None
+    side: Side | None = None
+    camera: Camera | None = None
+    hand_length_m: float | None = None
+    max_hands: int = 2
+    exports: Sequence[Export] = ()
+    mano: Path | None = None
+    """Each hand's MANO parameters are added to a photo's record."""
+    mirrored: bool = False
+    """Every picture is flipped first. `box` is in the pixels of the file, and all else in those of the flipped one."""
+    fill_gaps: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    estimator: HandEstimator
+    checkpoint: str
+    stems: Mapping[Path, Path]
+    """Where each input's results go."""
+    options: Options = Options()
+    resume: bool = False
+    """Keep a result that was made from the same content, weights and options."""
+
+    def __post_init__(self) -> None:
+        _ = self._fit_mano  # A bad MANO file is an error of the job, not of each photo.
+
+    def photos(self, paths: Sequence[Path]) -> list[Outcome]:
+        """They pass through the networks together. If one fails, each is done alone."""
+        try:
+            return [*self._photos(paths)]
+        except (InputError, OSError, MemoryError) as error:
+            failure = _failure(paths[0], error)
+        return [failure] if len(paths) == 1 else [outcome for path in paths for outcome in self.photos([path])]
+
+    def video(self, path: Path) -> Outcome:
+        try:
+            return self._video(path)
+        except (InputError, OSError, MemoryError) as error:
+            return _failure(path, error)
+
+    def _photos(self, paths: Sequence[Path]) -> list[str]:
+        options, lines, pending = self.options, {}, {}
+        for path in paths:
+            check_bytes(path, path.stat().st_size, MAX_PHOTO_BYTES)
+            digest = self._digest(path)
+            if kept := self._kept(path, digest, "json", "overlay.jpg"):
+                lines[path] = kept
+            else:
+                photo = read_photo(path)
+                pending[path] = replace(photo, pixels=cv2.flip(photo.pixels, 1)) if options.mirrored else photo, digest
+        photos = [photo for photo, _ in pending.values()]
+        hints: dict[str, Any] = self._hints | {"cropped": options.cropped}
+        if options.mirrored and options.box:
+            found = [self.estimator.predict(photo, box=_flipped(options.box, photo), **hints) for photo in photos]
+        else:
+            found = self.estimator.predict_batch(photos, box=options.box, **hints)
+        for (path, (photo, digest)), hands in zip(pending.items(), found, strict=True):
+            lines[path] = self._write(path, photo, digest, hands)
+        return [lines[path] for path in paths]
+
+    def _write(self, path: Path, photo: Photo, digest: str, hands: list[Hand]) -> str:
+        export_hands(self.stems[path], hands, self.estimator, self.options.exports)
+        fits = list(map(self._fit_mano, hands)) if self._fit_mano else ()
+        about = {"photo": str(path), **self._about, "digest": digest}
+        files = write_results(self.stems[path], photo.pixels, hands, about, fits)
+        return f"{path}: {', '.join(f'{hand.side} hand' for hand in hands) or 'no hand found'} -> {files['json']}"
+
+    def _video(self, path: Path) -> str:
+        if self.options.cropped or self.options.box:
+            raise InputError("--cropped and --box are for photos; for a video of one hand, say --max-hands 1")
+        frames, digest = frame_count(path), self._digest(path)
+        if kept := self._kept(path, digest, "jsonl", "overlay.mp4", "csv"):
+            return kept
+        tracker = Tracker(
+            self.estimator, max_hands=self.options.max_hands, fill_gaps=self.options.fill_gaps, **self._hints
+        )
+        exports = Exports(self.options.exports, self.estimator, still=False)
+        about = {"source": str(path), **self._about, "digest": digest}
+        stem, mirrored = self.stems[path], self.options.mirrored
+        with progress(path.name, frames) as advance:
+            result = write_video_results(stem, path, tracker, exports, advance, mirrored, **about)
+        return f"{path}: {result} -> {result.files[0]}"
+
+    def _kept(self, path: Path, digest: str, *suffixes: str) -> str | None:
+        """The first suffix is the record's, which is written last."""
+        files = [beside(self.stems[path], suffix) for suffix in suffixes]
+        same = earlier_result(files[0]).get("digest") == digest and all(map(Path.exists, files))
+        return f"{path}: done before -> {files[0]}" if self.resume and same and path.is_file() else None
+
+    def _digest(self, path: Path) -> str:
+        """Of all that decides a result. A pipe can be read only once, so its content is left out."""
+        decisive = (
+            __version__,
+            self.estimator.weights_sha256,
+            self.estimator.calibration,
+            self.options,
+            self.estimator.thorough,
+        )
+        return hashlib.sha256(repr((path.is_file() and sha256(path), decisive)).encode()).hexdigest()[:16]
+
+    @property
+    def _hints(self) -> dict[str, Any]:
+        return {"side": self.options.side, "camera": self.options.camera, "hand_length_m": self.options.hand_length_m}
+
+    @property
+    def _about(self) -> dict[str, Any]:
+        about = {"checkpoint": self.checkpoint, "hand_model": self.estimator.hand_model}
+        return about | {"mirrored": True} if self.options.mirrored else about
+
+    @cached_property
+    def _fit_mano(self) -> Callable[[Hand], Any] | None:
+        if self.options.mano is None:
+            return None
+        with needs_full_install("--mano"):
+            from handkb.export.mano import fit_mano
+            from handkb.networks.mano import Mano
+
+        return partial(fit_mano, Mano(self.options.mano))
+
+
+def _flipped(box: Sequence[float], photo: Photo) -> tuple[float, ...]:
+    Crop.of_box(box, photo.pixels)  # An error names the box as it was given.
+    (left, top, right, bottom), width = box, photo.pixels.shape[1]
+    return width - right, top, width - left, bottom
+
+
+def _failure(path: Path, error: InputError | OSError | MemoryError) -> InputError:
+    if isinstance(error, OSError):
+        if error.errno in NO_ROOM:
+            raise error
+        return unreadable(error.filename or path, error)
+    cause = "not enough memory" if isinstance(error, MemoryError) else str(error)
+    return InputError(cause if cause.startswith(f"{path}:") else f"{path}: {cause}")
+
+
+def earlier_result(path: Path) -> dict[str, Any]:
+    """The record of a `.json` file, or the first of a `.jsonl` file. It is empty if that is absent or damaged.
+
+    JSON that is no result of ours, such as a label beside its photo, is refused so that it is not overwritten.
+    """
+    if not path.is_file():
+        return {}
+    with open_text(path, path.stat().st_size, "replace") as file:
+        text = (file.readline if path.suffix == ".jsonl" else file.read)(MAX_RECORD_BYTES)
+    try:
+        record = json.loads(text)
+    except (ValueError, RecursionError):
+        if len(text) < MAX_RECORD_BYTES:
+            return {}
+        record = None
+    if record != {} and not (isinstance(record, dict) and "hands" in record):
+        raise InputError(f"{path}: is not a result of handkb, so it is not overwritten; choose another --out")
+    return dict(record)

@@ -1,0 +1,72 @@
+"""Pictures of results: the meshes over the photo, coloured by uncertainty, and the members' hypotheses."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import cv2
+import numpy as np
+import PIL.Image
+import PIL.ImageDraw
+import PIL.ImageFont
+
+from handkb.estimate.hand import Hand
+from handkb.export.colours import legend, radius_colours
+from handkb.hand.rig import Rig
+from handkb.hand.skeleton import KEYPOINT_PARENTS, reflection
+from handkb.imaging.crop import Crop, Image
+from handkb.imaging.raster import Light, draw_mesh, shade, vertex_normals
+
+OPACITY = 0.85
+MIN_CAPTIONED_PX = 200
+_legend = lru_cache(4)(legend)
+
+
+def overlay(image: Image, hands: Sequence[Hand], numbers: Sequence[int] = ()) -> PIL.Image.Image:
+    """The same size as the photo, so `keypoints_px` holds in it too. `numbers` stand beside the hands."""
+    for hand in sorted(hands, key=lambda hand: -hand.joints_m[:, 2].mean()):
+        colours = shade(radius_colours(hand.vertex_radius_mm), vertex_normals(hand.vertices_m, hand.faces), Light())
+        points_px = hand.camera.project(hand.vertices_m)
+        image = draw_mesh(image, points_px, hand.vertices_m[:, 2], hand.faces, colours, OPACITY)
+    picture = PIL.Image.fromarray(image)
+    if hands and min(picture.size) >= MIN_CAPTIONED_PX:
+        _caption(picture, hands, numbers or range(1, len(hands) + 1))
+    return picture
+
+
+def _caption(picture: PIL.Image.Image, hands: Sequence[Hand], numbers: Sequence[int]) -> None:
+    short = min(picture.size)
+    key, margin = _legend(max(110, round(0.32 * short))), short // 60
+    picture.paste(key, (margin, picture.height - key.height - margin))
+    size = max(11, short // 34)
+    draw, font = PIL.ImageDraw.Draw(picture), PIL.ImageFont.load_default(size)
+    for number, hand in zip(numbers, hands, strict=True):
+        x, y = hand.keypoints_px[0].clip([2 * size, size], [picture.width - 2 * size, picture.height - size])
+        text = f"{number} {hand.side}" if max(numbers) > 1 else hand.side
+        draw.text((x, y), text, "white", font, anchor="mm", stroke_width=max(1, size // 10), stroke_fill="black")
+
+
+SIZE = 420
+COLOURS = ((0, 114, 178), (230, 159, 0), (0, 158, 115), (204, 121, 167), (213, 94, 0))
+"""Okabe and Ito's, which colour-blind readers can tell apart."""
+
+
+def members_picture(image: Image, hands: Sequence[Hand], rig: Rig) -> Image:
+    """A row for each hand: its members' skeletons over the photo, and from the side, where depth shows."""
+    return np.vstack([_row(image, hand, rig) for hand in hands])
+
+
+def _row(image: Image, hand: Hand, rig: Rig) -> Image:
+    linear = hand.scale * hand.T_camera_wrist[:3, :3] @ reflection(hand.side)
+    members_m = rig.within_limits(hand.member_poses, np.tile(hand.shape, (len(hand.member_poses), 1))).joints_m
+    members_m = members_m @ linear.T + hand.joints_m[0]
+    crop = Crop.level(hand.keypoints_px, 1.35)
+    front, side = 128 + crop.cut(image, SIZE, replicate=False) // 2, np.full((SIZE, SIZE, 3), 246, np.uint8)
+    # The hand turns about whichever of the photo's axes it lies along.
+    across = [2, 1] if np.ptp(hand.keypoints_px, axis=0).argmax() else [0, 2]
+    around = hand.joints_m[:, across]
+    sideways = (members_m[..., across] - (around.min(0) + around.max(0)) / 2) / (0.675 * np.ptp(around, axis=0).max())
+    for canvas, skeletons in ((front, crop.from_photo(hand.camera.project(members_m))), (side, sideways)):
+        for number, points in enumerate(((skeletons + 1) * SIZE / 2 * 16).round().astype(np.int32)):
+            bones = list(np.stack([points, points[list(KEYPOINT_PARENTS)]], 1))
+            cv2.polylines(canvas, bones, False, COLOURS[number % len(COLOURS)], 2, cv2.LINE_AA, shift=4)
+    return np.hstack([front, side])

@@ -1,0 +1,108 @@
+"""Results as files: a photo's JSON, overlay and GLB; rows of CSV; and frames as lines of JSON."""
+
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from handkb.estimate.hand import Hand, Radii
+from handkb.export.glb import glb
+from handkb.export.overlay import overlay
+from handkb.hand.skeleton import ANGLES, KEYPOINTS
+from handkb.imaging.crop import Image
+from handkb.support.files import write_bytes, write_json
+from handkb.track.tracker import TrackedFrame
+
+if TYPE_CHECKING:
+    from handkb.export.mano import ManoParameters
+
+FORMAT = 1
+_ARRAYS = ("keypoints_px", "joints_m", "joint_radius_mm", "keypoint_radius_px", "pose", "shape", "T_camera_wrist")
+
+
+def beside(stem: Path, suffix: str) -> Path:
+    """A stem may hold dots of its own, which `with_suffix` would drop."""
+    return stem.with_name(f"{stem.name}.{suffix}")
+
+
+def hand_record(hand: Hand) -> dict[str, Any]:
+    """Everything but the mesh, which `pose`, `shape`, `scale` and `T_camera_wrist` rebuild."""
+    angles = {name: {k: round(v, 2) for k, v in angle._asdict().items()} for name, angle in hand.angles_deg.items()}
+    return {
+        "side": hand.side,
+        "score": round(hand.score, 4),
+        "verdict": hand.verdict,
+        "reason": hand.reason,
+        "occlusion": round(hand.occlusion, 3),
+        "filled": hand.filled,
+        "aleatoric_mm": round(hand.aleatoric_mm, 3),
+        "epistemic_mm": round(hand.epistemic_mm, 3),
+        **{name: getattr(hand, name).round(7).tolist() for name in _ARRAYS},
+        **{name: getattr(hand, name).round(3).tolist() for name in ("depth_radius_mm", "hidden")},
+        **{name: _part(radii) for name in ("epistemic", "aleatoric") if (radii := getattr(hand, name))},
+        **{name: joints_m.round(6).tolist() for name, joints_m in mapped_joints(hand).items()},
+        "scale": round(hand.scale, 7),
+        "wrist_frame_m": hand.wrist_frame_m.round(6).tolist(),
+        "wrist_depth_m": hand.wrist_depth_m and {k: round(v, 5) for k, v in hand.wrist_depth_m._asdict().items()},
+        "camera": asdict(hand.camera),
+        "angles_deg": angles,
+    }
+
+
+def mapped_joints(hand: Hand) -> dict[str, np.ndarray]:
+    return {"joints_mano_m": hand.joints_as("mano"), "joints_mediapipe_m": hand.joints_as("mediapipe")}
+
+
+def _part(radii: Radii) -> dict[str, Any]:
+    return {name: values.round(2).tolist() for name, values in radii._asdict().items() if name != "vertex_mm"}
+
+
+def write_results(
+    stem: Path, image: Image, hands: Sequence[Hand], about: dict[str, str], mano: "Sequence[ManoParameters]" = ()
+) -> dict[str, Path]:
+    """Write `<stem>.overlay.jpg`, `<stem>.glb` if there is a hand, and last `<stem>.json`. Return them by suffix."""
+    paths = {suffix: beside(stem, suffix) for suffix in ("overlay.jpg", "glb", "json")}
+    jpeg = io.BytesIO()
+    overlay(image, hands).save(jpeg, "JPEG", quality=92)
+    write_bytes(paths["overlay.jpg"], jpeg.getvalue())
+    if hands:
+        write_bytes(paths["glb"], glb(hands))
+    else:
+        paths.pop("glb").unlink(missing_ok=True)  # An earlier result's mesh would contradict this one.
+    records = [hand_record(hand) for hand in hands]
+    for record, parameters in zip(records, mano, strict=False):
+        record["mano"] = {name: np.round(value, 7).tolist() for name, value in asdict(parameters).items()}
+    size = {"width": image.shape[1], "height": image.shape[0]}
+    write_json(paths["json"], {"format": FORMAT, **about, **size, "hands": records}, None)
+    return paths
+
+
+COLUMNS = (
+    *("frame", "time_s", "identity", "side", "score", "verdict"),
+    *(f"{joint}_{part}" for joint in KEYPOINTS for part in ("x_m", "y_m", "z_m", "radius_mm")),
+    *(f"{angle}{end}_deg" for angle in ANGLES for end in ("", "_low", "_high")),
+    "filled",
+)
+CSV_HEADER = ",".join(COLUMNS) + "\n"
+
+
+def csv_rows(frame: TrackedFrame) -> str:
+    """One for each hand. No cell needs quotes."""
+    rows = []
+    for identity, hand in frame.hands:
+        cells = [f"{frame.number},{frame.time_s:.6f},{identity},{hand.side},{hand.score:.3f},{hand.verdict}"]
+        joints = zip(hand.joints_m.tolist(), hand.joint_radius_mm.tolist(), strict=True)
+        cells += ["{:.5f},{:.5f},{:.5f},{:.1f}".format(*place, radius) for place, radius in joints]
+        cells += ["{:.2f},{:.2f},{:.2f}".format(*angle) for angle in hand.angles_deg.values()]
+        rows.append(",".join(cells) + f",{hand.filled:d}\n")
+    return "".join(rows)
+
+
+def json_line(frame: TrackedFrame, **about: str) -> str:
+    hands = [{"identity": identity} | hand_record(hand) for identity, hand in frame.hands]
+    record = {"format": FORMAT, **about, "frame": frame.number, "time_s": round(frame.time_s, 6), "hands": hands}
+    return json.dumps(record, allow_nan=False) + "\n"

@@ -1,0 +1,61 @@
+"""The files of one video's result. They are written as it is read, so memory does not grow with its length."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from handkb.export.exports import Exports
+from handkb.export.overlay import overlay
+from handkb.export.results import CSV_HEADER, beside, csv_rows, json_line
+from handkb.hand.skeleton import Side
+from handkb.imaging.video import Frame, read_video, video_writer
+from handkb.support.files import atomic
+from handkb.track.tracker import Tracker
+
+
+class VideoResult(NamedTuple):
+    frames: int
+    sides: dict[int, Side]
+    """By identity."""
+    files: list[Path]
+    """The overlay comes first."""
+
+    def __str__(self) -> str:
+        hands = ", ".join(f"{side} hand" for side in self.sides.values()) or "no hand found"
+        return f"{hands} in {self.frames} frames"
+
+
+def write_video_results(
+    stem: Path,
+    video: Path,
+    tracker: Tracker,
+    exports: Exports,
+    advance: Callable[[int], None] = lambda frames: None,
+    flip: bool = False,
+    **about: str,
+) -> VideoResult:
+    """Write the exports, `<stem>.overlay.mp4`, `<stem>.csv`, and last `<stem>.jsonl`, whose first line has `about`."""
+    paths = [beside(stem, suffix) for suffix in ("overlay.mp4", "csv", "jsonl")]
+    frames = 0
+    sides: dict[int, Side] = {}
+    with ExitStack() as stack:
+        lines = stack.enter_context(stack.enter_context(atomic(paths[2])).open("w", encoding="utf-8"))
+        table = stack.enter_context(stack.enter_context(atomic(paths[1])).open("w", encoding="utf-8"))
+        write = stack.enter_context(video_writer(paths[0]))
+        table.write(CSV_HEADER)
+        # The tracker reads ahead. Decoding twice costs less than holding its frames.
+        tracked = tracker.run(read_video(video, flip))
+        for frame, (pixels, time_s) in zip(tracked, read_video(video, flip), strict=True):
+            hands = dict(frame.hands)
+            write(Frame(np.asarray(overlay(pixels, list(hands.values()), list(hands))), time_s))
+            table.write(csv_rows(frame))
+            lines.write(json_line(frame) if frames else json_line(frame, **about))
+            exports.add(frame)
+            frames += 1
+            sides |= {identity: hand.side for identity, hand in hands.items()}
+            advance(1)
+        paths += exports.write(stem)
+    return VideoResult(frames, sides, paths)

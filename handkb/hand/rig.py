@@ -1,0 +1,167 @@
+"""A hand model on NumPy arrays: from angles and shape to joints and a skinned mesh.
+
+A model is a right hand in metres, in the wrist's frame: the wrist at the origin, straight fingers along -y, the
+palm facing -z, the thumb on the +x side. So under the identity rotation a camera sees an upright palm.
+"""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from handkb.hand.contact import Spheres, fit_spheres
+from handkb.hand.kinematics import KEYPOINT_BONES, cross_matrices
+from handkb.hand.skeleton import BENDING_JOINTS, FINGERS, JOINT_KEYPOINTS, KEYPOINT_PARENTS, Side, reflection
+
+Range = tuple[float, float]
+LimitTable = Mapping[str, tuple[Range, Range, Range]]
+"""The ranges of flexion, abduction and twist in degrees, by joint."""
+
+OPEN_HAND = Path(__file__).with_name("assets") / "open_hand.npz"
+_PLAY = (-3, 3)
+LIMITS: LimitTable = {
+    "thumb_cmc": ((-30, 50), (-50, 5), (-25, 15)),
+    "thumb_mcp": ((-15, 65), (-12, 12), (-5, 5)),
+    "thumb_ip": ((-25, 85), _PLAY, _PLAY),
+    "index_mcp": ((-25, 95), (-15, 28), (-8, 8)),
+    "middle_mcp": ((-25, 95), (-18, 18), (-8, 8)),
+    "ring_mcp": ((-25, 95), (-25, 12), (-8, 8)),
+    "little_mcp": ((-30, 100), (-42, 12), (-12, 12)),
+    **{f"{finger}_pip": ((-5, 110), _PLAY, _PLAY) for finger in FINGERS[1:]},
+    **{f"{finger}_dip": ((-8, 85), _PLAY, _PLAY) for finger in FINGERS[1:]},
+}
+CLOSING_DEG = {f"{finger}_mcp": 120.0 for finger in FINGERS[1:]}
+"""The flexion at which a knuckle could no longer swing sideways. At 90° it keeps a quarter of its abduction."""
+MEAN_SHAPE, _HERE = np.zeros(10), np.eye(4)
+_PARENTS, _JOINTS = np.array(KEYPOINT_PARENTS), np.array(JOINT_KEYPOINTS)
+_ALONG_DIGITS = np.array([[k and j and (k - 1) // 4 == (j - 1) // 4 and j <= k for j in range(21)] for k in range(21)])
+"""Which bones, each named by the keypoint at its end, add up to each keypoint."""
+
+
+class PosedSkeleton(NamedTuple):
+    """The bones of a right hand, in the wrist's frame. `Rig.skin` gives their mesh."""
+
+    pose: Float[np.ndarray, "*n 15 3"]
+    shape: Float[np.ndarray, "*n 10"]
+    joints_m: Float[np.ndarray, "*n 21 3"]
+    bone_rotations: Float[np.ndarray, "*n 16 3 3"]
+
+
+class HandMesh(NamedTuple):
+    """A hand of either side, in the camera's frame."""
+
+    joints_m: Float[np.ndarray, "21 3"]
+    vertices_m: Float[np.ndarray, "vertices 3"]
+    faces: Int[np.ndarray, "faces 3"]
+
+
+class Rig(ABC):
+    name: str
+    faces: Int[np.ndarray, "faces 3"]
+    skinning: Float[np.ndarray, "vertices 16"]
+    """Each bone's share in each vertex."""
+    axes: Float[np.ndarray, "2 15 3 3"]
+    """Of flexion, abduction and twist in the straight hand, as columns; see `Twists.at`."""
+    low_rad: Float[np.ndarray, "15 3"]
+    high_rad: Float[np.ndarray, "15 3"]
+    narrowing: Float[np.ndarray, "15 3"]
+    """The share of an angle's range that each radian of its joint's flexion takes away."""
+    label_offsets_m: Float[np.ndarray, "21 3"] = np.zeros((21, 3))
+    """From each joint to where a checkpoint's labels put it, in the frame of the bone that ends there."""
+
+    @abstractmethod
+    def skeleton(self, pose: np.ndarray, shape: np.ndarray) -> PosedSkeleton:
+        """Forward kinematics, of one hand or of a batch. The limits are not applied."""
+
+    @abstractmethod
+    def skin(self, skeleton: PosedSkeleton) -> Float[np.ndarray, "vertices 3"]: ...
+
+    def clamp(self, pose: Float[np.ndarray, "*n 15 3"]) -> Float[np.ndarray, "*n 15 3"]:
+        share = (1 - pose[..., :1].clip(self.low_rad[:, :1], self.high_rad[:, :1]) * self.narrowing).clip(0, 1)
+        return pose.clip(self.low_rad * share, self.high_rad * share)
+
+    def within_limits(self, pose: np.ndarray, shape: np.ndarray = MEAN_SHAPE) -> PosedSkeleton:
+        """The skeleton at the nearest pose that obeys the joint limits."""
+        return self.skeleton(self.clamp(pose), shape)
+
+    def mesh(self, skeleton: PosedSkeleton, T_camera_wrist: np.ndarray, side: Side = "right") -> HandMesh:
+        linear, translation_m = (T_camera_wrist[:3, :3] @ reflection(side)).T, T_camera_wrist[:3, 3]
+        joints_m, vertices_m = (points @ linear + translation_m for points in (skeleton.joints_m, self.skin(skeleton)))
+        return HandMesh(joints_m, vertices_m, (self.faces[:, ::-1] if side == "left" else self.faces).copy())
+
+    def posed(
+        self, pose: np.ndarray, shape: np.ndarray = MEAN_SHAPE, T_camera_wrist: np.ndarray = _HERE, side: Side = "right"
+    ) -> HandMesh:
+        return self.mesh(self.skeleton(np.asarray(pose, float), np.asarray(shape, float)), T_camera_wrist, side)
+
+    @cached_property
+    def straight(self) -> HandMesh:
+        return self.posed(np.zeros((15, 3)))
+
+    @cached_property
+    def vertex_shares(self) -> Float[np.ndarray, "vertices 21"]:
+        """Spreads a value of each joint over the vertices near it."""
+        nearness = (np.linalg.norm(self.straight.vertices_m[:, None] - self.straight.joints_m, axis=-1) + 1e-3) ** -4
+        return np.asarray(nearness / nearness.sum(1, keepdims=True))
+
+    @cached_property
+    def spheres(self) -> Spheres[np.ndarray]:
+        return fit_spheres(self.straight.joints_m, self.straight.vertices_m, self.skinning)
+
+
+class OpenRig(Rig):
+    """The open hand, which needs no sign-up. `tools/build_open_hand.py` makes its asset."""
+
+    name = "open"
+
+    def __init__(self) -> None:
+        with np.load(OPEN_HAND) as file:
+            asset = dict(file)
+        self.fingerprint = hashlib.sha256(asset["template"].tobytes()).hexdigest()[:16]
+        self.faces, self.skinning, self.frames = asset["faces"].astype(int), asset["weights"], asset["frames"]
+        self.axes = np.stack([self.frames * [1.0, 0, 0], self.frames * [0, 1.0, 1]])
+        self.low_rad, self.high_rad, self.narrowing = limit_arrays(LIMITS, CLOSING_DEG)
+        self._joints_m, self._joint_shapes = asset["keypoints"], asset["keypoint_shapes"].reshape(10, -1)
+        self._vertices_m, self._vertex_shapes = asset["template"], asset["vertex_shapes"].reshape(10, -1)
+
+    def skeleton(self, pose: np.ndarray, shape: np.ndarray) -> PosedSkeleton:
+        local = self.frames @ euler_rotations(pose) @ self.frames.swapaxes(1, 2)
+        rotations = np.empty((*pose.shape[:-2], 16, 3, 3))
+        rotations[..., 0, :, :], rotations[..., 1::3, :, :] = np.eye(3), local[..., ::3, :, :]
+        for step in (1, 2):
+            rotations[..., step + 1 :: 3, :, :] = rotations[..., step:-1:3, :, :] @ local[..., step::3, :, :]
+        rest_m = self._rest_m(shape)
+        bones_m = rotations[..., KEYPOINT_BONES, :, :] @ (rest_m - rest_m[..., _PARENTS, :])[..., None]
+        return PosedSkeleton(pose, shape, _ALONG_DIGITS @ bones_m[..., 0], rotations)
+
+    def skin(self, skeleton: PosedSkeleton) -> Float[np.ndarray, "vertices 3"]:
+        _, shape, joints_m, rotations = skeleton
+        shifts_m = joints_m[_JOINTS, :, None] - rotations @ self._rest_m(shape)[_JOINTS, :, None]
+        blended = np.concatenate([rotations, shifts_m], -1, dtype=np.float32).reshape(16, 12).T @ self.skinning.T
+        x, y, z = (self._vertices_m + (shape.astype(np.float32) @ self._vertex_shapes).reshape(-1, 3)).T
+        return np.asarray((blended[::4] * x + blended[1::4] * y + blended[2::4] * z + blended[3::4]).T, float)
+
+    def _rest_m(self, shape: np.ndarray) -> Float[np.ndarray, "*n 21 3"]:
+        return np.asarray(self._joints_m + (shape @ self._joint_shapes).reshape(*shape.shape[:-1], 21, 3))
+
+
+def limit_arrays(table: LimitTable, closing_deg: Mapping[str, float]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A `Rig`'s `low_rad`, `high_rad` and `narrowing`."""
+    low, high = np.radians([table[joint] for joint in BENDING_JOINTS]).transpose(2, 0, 1)
+    return low, high, np.outer(1 / np.radians([closing_deg.get(joint, np.inf) for joint in BENDING_JOINTS]), [0, 1, 0])
+
+
+def euler_rotations(angles: Float[np.ndarray, "*n 3"]) -> Float[np.ndarray, "*n 3 3"]:
+    """Rx(a) Ry(b) Rz(c)."""
+    turns = _AXES + np.cos(angles)[..., None, None] * _PLANES + np.sin(angles)[..., None, None] * _QUARTERS
+    return np.asarray(turns[..., 0, :, :] @ turns[..., 1, :, :] @ turns[..., 2, :, :])
+
+
+_QUARTERS = cross_matrices(np.eye(3))
+_PLANES = -_QUARTERS @ _QUARTERS
+_AXES = np.eye(3) - _PLANES

@@ -1,1 +1,0 @@
-"""Encoders, the iterative regressor, and the files that hold their weights."""

@@ -1,0 +1,1 @@
+"""The hand models and the networks in torch: for training, for GPUs, and for ResNet-50 and MANO checkpoints."""

@@ -1,1 +1,0 @@
-"""Pictures of the open hand to train on, with exact labels."""

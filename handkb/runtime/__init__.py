@@ -1,0 +1,1 @@
+"""Checkpoints, downloads, and running networks in ONNX Runtime and NumPy."""

@@ -1,1 +1,0 @@
-"""Plugins on the core."""

@@ -1,0 +1,200 @@
+"""Who is who in a video, and of which side. A hand is read where it last was; the detector runs now and then."""
+
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from handkb.detect.detection import CLEAR_ODDS, Detection
+from handkb.detect.detector import MIN_PRESENCE, with_overlaps
+from handkb.estimate.assembly import Estimate, HandCrop
+from handkb.estimate.estimator import HandEstimator
+from handkb.hand.camera import Camera
+from handkb.hand.skeleton import SIDES, Side
+from handkb.imaging.photo import Photo
+from handkb.runtime.ensemble import EnsembleOutput
+
+MEMORY = 0.85
+"""The share of the running log odds that each frame keeps."""
+SETTLING_ODDS, MAX_OPEN_FRAMES = 15.0, 150
+"""A side is settled once the frames that show the wrist add up to these log odds, or after this many frames."""
+
+
+@dataclass
+class SideEvidence:
+    """Left or right, over many frames. A hand that enters fingers first shows its side only later."""
+
+    side: Side = "right"
+    settled: bool = False
+    given: bool = False
+    last: float = 0.0
+    running: float = 0.0
+    total: float = 0.0
+    """Log odds of a right hand: of the last frame, of the last few, and of all that had the wrist in the picture."""
+    frames: int = 0
+
+    @classmethod
+    def of(cls, known: Side | None) -> "SideEvidence":
+        return cls() if known is None else cls(known, settled=True, given=True)
+
+    def add(self, detection: Detection, shape: tuple[int, ...]) -> None:
+        """One more frame, of this shape."""
+        self.frames, self.last = self.frames + 1, detection.right_odds
+        self.running += max(1 - MEMORY, 1 / self.frames) * (self.last - self.running)
+        if self.settled:
+            return
+        if ((detection.keypoints_px[0] >= 0) & (detection.keypoints_px[0] < shape[1::-1])).all():
+            self.total += self.last
+        self.side = "right" if self.total + self.running >= 0 else "left"
+        self.settled = abs(self.total) >= SETTLING_ODDS or self.frames >= MAX_OPEN_FRAMES
+
+    def doubts(self, side: Side) -> bool:
+        """A settled side is in doubt if the last frames speak against it, and any other unless they speak for it."""
+        last, running, total = (_towards(side) * odds for odds in (self.last, self.running, self.total))
+        if self.settled:
+            return not self.given and (running < 0 or last < -CLEAR_ODDS)
+        return min(last, running, total) < CLEAR_ODDS
+
+    def is_refuted(self) -> bool:
+        """The last frames clearly show the other side than the settled one, so this is another hand."""
+        return self.settled and not self.given and _towards(self.side) * self.running < -CLEAR_ODDS
+
+
+def _towards(side: Side) -> int:
+    return 1 if side == "right" else -1
+
+
+DETECT_EVERY_S, SEARCH_EVERY_S = 0.25, 1.0
+"""Between looks for one more hand, and between thorough searches while there is none."""
+BRIEF_S, REMEMBERED_S = 0.5, 30.0
+"""After a brief loss, a hand in the same place is the same hand. After a longer one, a hand of the same side is."""
+SHAPE_FRAMES = 25
+"""A track's shape is the mean of its first readings, and then stays."""
+
+
+@dataclass(eq=False)
+class Track:
+    """One hand, from where it appears until it is lost for more than a moment."""
+
+    detection: Detection
+    seen_s: float
+    evidence: SideEvidence
+    identity: int = 0
+    shapes: dict[Side, list[np.ndarray]] = field(default_factory=lambda: {side: [] for side in SIDES})
+    earlier: "Track | None" = None
+    """The lost track whose identity it has taken."""
+
+    @property
+    def side(self) -> Side:
+        return self.evidence.side
+
+    @property
+    def shape(self) -> np.ndarray:
+        return np.asarray(np.mean(self.shapes[self.side], 0))
+
+
+class Observation(NamedTuple):
+    track: Track
+    estimates: dict[Side, Estimate]
+    """Until the track's side is settled, it is read as both."""
+
+    def tracked(self) -> tuple[int, Estimate]:
+        """By what is known of the track now, which may be later than this frame."""
+        return self.track.identity, self.estimates[self.track.side]
+
+
+class Follower:
+    """Its hands are not smoothed."""
+
+    def __init__(self, estimator: HandEstimator, camera: Camera | None, side: Side | None, max_hands: int) -> None:
+        self._estimator, self._camera, self._side, self._max_hands = estimator, camera, side, max_hands
+        self._live: list[Track] = []
+        self._lost: list[Track] = []
+        self._identities, self._detected_s, self._searched_s = count(1), -np.inf, -np.inf
+
+    def step(self, photo: Photo, time_s: float) -> list[Observation]:
+        before, self._live = self._live, []
+        for track in before:
+            (self._live if self._follow(track, photo, time_s) else self._lost).append(track)
+        self._lost = [track for track in self._lost if time_s - track.seen_s <= REMEMBERED_S]
+        for track in self._lost:
+            track.evidence.settled |= time_s - track.seen_s > BRIEF_S
+        due = not self._live or len(self._live) < len(before) or time_s - self._detected_s >= DETECT_EVERY_S
+        if due and len(self._live) < self._max_hands:
+            for detection in self._detect(photo, time_s)[: self._max_hands - len(self._live)]:
+                self._live.append(self._adopt(photo, detection, time_s))
+        self._live.sort(key=lambda track: track.identity)
+        return self._observe(photo) if self._live else []
+
+    def _follow(self, track: Track, photo: Photo, time_s: float) -> bool:
+        detection = self._estimator.detector.follow(photo.brightened, track.detection, track.side)
+        if detection.presence < MIN_PRESENCE or any(detection.is_same_hand(other.detection) for other in self._live):
+            return False
+        self._see(track, photo, detection, time_s)
+        return not track.evidence.is_refuted()
+
+    def _see(self, track: Track, photo: Photo, detection: Detection, time_s: float) -> None:
+        """Weigh the side once more. If it changes, the track may turn out to be another hand than it seemed."""
+        if detection.rival is None and not (track.evidence.settled and detection.read_as(track.side)):
+            detection = replace(
+                detection, rival=self._estimator.detector.look(photo.brightened, detection.view.flipped())
+            )
+        before, track.detection, track.seen_s = track.side, detection, time_s
+        track.evidence.add(detection, photo.pixels.shape)
+        if track.side != before or not track.identity:
+            self._identify(track)
+
+    def _detect(self, photo: Photo, time_s: float) -> list[Detection]:
+        self._detected_s, detector = time_s, self._estimator.detector
+        if not self._live and time_s - self._searched_s >= SEARCH_EVERY_S:
+            self._searched_s = time_s
+            return detector.find_all(photo.brightened, self._side, self._estimator.thorough)
+        return detector.find_more(photo.brightened, [track.detection for track in self._live], self._side)
+
+    def _adopt(self, photo: Photo, detection: Detection, time_s: float) -> Track:
+        recent = (t for t in self._lost if time_s - t.seen_s <= BRIEF_S and not t.evidence.is_refuted())
+        if track := next((t for t in recent if t.detection.covers(detection.crop().centre_px)), None):
+            self._lost.remove(track)
+        track = track or Track(detection, time_s, SideEvidence.of(self._side))
+        self._see(track, photo, detection, time_s)
+        return track
+
+    def _identify(self, track: Track) -> None:
+        """The identity of the nearest lost hand of its side, or else one of its own."""
+        if track.earlier is not None:
+            self._lost.append(track.earlier)
+            track.identity, track.earlier = 0, None
+        if known := [lost for lost in self._lost if lost.side == track.side and lost.evidence.settled]:
+            track.earlier = min(
+                known, key=lambda t: np.linalg.norm(t.detection.keypoints_px - track.detection.keypoints_px)
+            )
+            self._lost.remove(track.earlier)
+            track.identity, track.shapes[track.side] = track.earlier.identity, track.earlier.shapes[track.side]
+            track.earlier.earlier = None  # Or every track that there ever was would be kept.
+        track.identity = track.identity or next(self._identities)
+
+    def _observe(self, photo: Photo) -> list[Observation]:
+        estimator = self._estimator
+        pairs: list[tuple[Track, HandCrop]] = []
+        for track, seen in zip(self._live, with_overlaps([track.detection for track in self._live]), strict=True):
+            for side in [track.side] if track.evidence.settled else SIDES:
+                pairs.append((track, estimator.crop(seen, side)._replace(side_in_doubt=track.evidence.doubts(side))))
+        crops = [crop for _, crop in pairs]
+        outputs = estimator.runtime.regress(estimator.encode(photo, crops))
+        outputs = [self._reshaped(track.shapes[c.side], o) for (track, c), o in zip(pairs, outputs, strict=True)]
+        estimates = estimator.place(photo, crops, outputs, self._camera)
+        self._camera = estimates[0].camera  # A guessed lens must not change from frame to frame.
+        owned = list(zip(pairs, estimates, strict=True))
+        return [Observation(t, {c.side: each for (track, c), each in owned if track is t}) for t in self._live]
+
+    def _reshaped(self, shapes: list[np.ndarray], output: EnsembleOutput) -> EnsembleOutput:
+        """With the track's mean shape, to which this one is added while it is still settling."""
+        if len(shapes) < SHAPE_FRAMES:
+            shapes.append(output.mean.shape)
+        old, new = output.mean, self._estimator.rig.within_limits(output.mean.pose, np.mean(shapes, 0))
+        poses, joints_m = (
+            output.member_poses + (new.pose - old.pose),
+            output.member_joints_m + (new.joints_m - old.joints_m),
+        )
+        return replace(output, mean=new, member_poses=poses, member_joints_m=joints_m)

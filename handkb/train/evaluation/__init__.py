@@ -1,0 +1,1 @@
+"""Scoring and calibrating against 3D truth."""

@@ -1,0 +1,44 @@
+"""Labels in any format that handkb reads, as its own. A side that they do not give is read from the photo."""
+
+from pathlib import Path
+
+import numpy as np
+
+from handkb.detect.detector import HandDetector
+from handkb.hand.skeleton import Side
+from handkb.imaging.album import Album
+from handkb.imaging.crop import Crop
+from handkb.imaging.photo import Photo
+from handkb.support.progress import track
+from handkb.train.data.examples import MIN_KEYPOINTS
+from handkb.train.data.foreign_labels import is_foreign, read_foreign
+from handkb.train.data.freihand import training_labels
+from handkb.train.data.labels import LabelledHand, Labels, read_labels
+from handkb.train.data.views import filled
+
+
+def import_labels(path: Path, side: Side | None = None) -> Labels:
+    """`side` is that of every hand whose label gives none. Hands with too few points to place are left out."""
+    if (path / "training_xyz.json").exists():
+        return training_labels(path)
+    if not is_foreign(path):
+        return read_labels(path)
+    folder, annotations = read_foreign(path)
+    album, detector, photos = Album(folder), None, {}
+    for name in track(list(annotations), f"Reading {path.name}"):
+        hands = [hand for hand in annotations[name] if np.isfinite(hand.keypoints_px).all(-1).sum() >= MIN_KEYPOINTS]
+        sides = [hand.side or side for hand in hands]
+        if None in sides:
+            detector, photo = detector or HandDetector(), album.read(name)
+            sides = [
+                known or _side(detector, photo, hand.keypoints_px) for known, hand in zip(sides, hands, strict=True)
+            ]
+        photos[name] = [
+            LabelledHand(known, hand.keypoints_px) for known, hand in zip(sides, hands, strict=True) if known
+        ]
+    sides_from = "; sides model-labelled where it gave none" if detector else ""
+    return Labels(folder, f"imported from {path.resolve().name}{sides_from}", photos)
+
+
+def _side(detector: HandDetector, photo: Photo, keypoints_px: np.ndarray) -> Side:
+    return detector.find_at(photo.brightened, Crop.around(filled(keypoints_px))).side()

@@ -1,0 +1,101 @@
+"""Model-made labels: the landmark networks' keypoints and depths, averaged over several views of each hand."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from handkb.detect.detection import Detection
+from handkb.detect.detector import MIN_PRESENCE, HandDetector
+from handkb.hand.skeleton import Side
+from handkb.imaging.album import Album
+from handkb.imaging.crop import Crop, Image
+from handkb.support.errors import InputError
+from handkb.support.files import append_bytes, read_text, write_bytes
+from handkb.support.progress import track
+from handkb.support.threads import one_blas_thread
+from handkb.train.data.labels import LabelledHand, Labels, header_line, photo_line, read_labels
+
+_SIGNATURE = "model-labelled by handkb label"
+LABELLER = f"{_SIGNATURE} (MediaPipe's two hand-landmark networks, mean of 4 views)"
+VIEW_WEIGHTS = np.array([1, 1, 0.6, 0.6])
+"""Two views of the full network, and two of the lite one. Each pair has a mirror image."""
+MIN_QUALITY = 0.45
+MAX_HAND_SPREAD = 0.1
+MAX_POINT_SPREAD = 0.16
+"""Views that disagree by more than these shares of half the crop leave the hand, or the point, unlabelled."""
+
+
+def label_album(
+    album: Album, out: Path, report: Callable[[InputError], None], side: Side | None = None, cropped: bool = False
+) -> Labels:
+    """Label the photos that `out` does not hold yet. One that cannot be read is reported, and the rest go on."""
+    names = album.names()
+    if not names:
+        raise InputError(f"{album.path}: holds no photos")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(f"{out}.lock", timeout=0):
+            done = _resume(out, album.path)
+            detector = HandDetector()
+            for name in track([name for name in names if name not in done], f"Labelling {album.path.name}"):
+                try:
+                    hands = label_photo(detector, album.read(name).brightened, side, cropped)
+                    append_bytes(out, photo_line(name, hands).encode())
+                except InputError as error:
+                    report(error)
+    except Timeout as error:
+        raise InputError(f"{out}: another process is writing it") from error
+    return read_labels(out)
+
+
+@one_blas_thread()
+def label_photo(detector: HandDetector, image: Image, side: Side | None, cropped: bool) -> list[LabelledHand]:
+    detections = [detector.find_one(image, Crop.whole(image), side)] if cropped else detector.find_all(image, side)
+    labels = (
+        _average(detector, image, detection, side) for detection in detections if detection.presence >= MIN_PRESENCE
+    )
+    return [label for label in labels if label is not None]
+
+
+def _average(detector: HandDetector, image: Image, first: Detection, side: Side | None) -> LabelledHand | None:
+    crop = first.crop(side)
+    mirror = first.rival or detector.look(image, crop.flipped().moved(0.2, 1.05))
+    views = [
+        first,
+        mirror,
+        *(detector.look(image, view, lite=True) for view in (crop.moved(-0.2, 0.97), crop.flipped())),
+    ]
+    right = float(np.mean([view.right for view in views]))
+    if side is None:
+        if abs(right - 0.5) < 0.25:
+            return None
+        side = "right" if right > 0.5 else "left"
+    weights = VIEW_WEIGHTS * [view.quality(side) for view in views]
+    points = np.stack([view.keypoints_px for view in views])
+    mean = np.average(points, 0, weights)
+    spread = np.sqrt(np.average(np.square(points - mean).sum(-1), 0, weights)) / (crop.size_px / 2)
+    if weights.sum() < MIN_QUALITY * VIEW_WEIGHTS.sum() or spread.mean() > MAX_HAND_SPREAD:
+        return None
+    outside = ((mean < -0.5) | (mean > np.array(image.shape[1::-1]) - 0.5)).any(-1)
+    mean[outside | (spread > MAX_POINT_SPREAD)] = np.nan
+    depths_px = [view.reading.depths * view.view.size_px / 2 for view in views if view.reading is not None]
+    return LabelledHand(side, mean, np.average(depths_px, 0, weights))
+
+
+def _resume(out: Path, album: Path) -> set[str]:
+    """Start the file, or drop the half line that a killed run left. Return the photos that it holds."""
+    if not out.exists():
+        write_bytes(out, header_line(out, album, LABELLER).encode())
+        return set()
+    saved, content = out.stat().st_size, read_text(out).encode()
+    whole, _, last = content.rpartition(b"\n")
+    if last.startswith(b'{"photo"'[: len(last)]) and not last.endswith(b"]}]}") and _SIGNATURE.encode() in whole:
+        write_bytes(out, content := whole + b"\n")
+    labels = read_labels(out)
+    if labels.album != album.resolve():
+        raise InputError(f"{out}: holds the labels of {labels.album}; choose another file")
+    if len(content) != saved or not content.endswith(b"\n"):  # An editor has saved it in its own way.
+        write_bytes(out, content.removesuffix(b"\n") + b"\n")
+    return set(labels.photos)

@@ -1,0 +1,1 @@
+"""Rendered hands with exact 3D truth."""

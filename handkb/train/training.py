@@ -1,0 +1,108 @@
+"""From labelled hands to a checkpoint."""
+
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from handkb.core.loop import start_processes
+from handkb.core.method import Trained, train
+from handkb.core.recipe import Machine
+from handkb.core.run import Round, claim_folder, has_started
+from handkb.core.task import Data
+from handkb.core.tensor_file import save_tensors
+from handkb.networks.checkpoint import Checkpoint, load_network, save_checkpoint
+from handkb.networks.hand_model import HandModel
+from handkb.networks.hand_network import HandNetwork
+from handkb.runtime.manifest import MANIFEST, Calibration, Manifest
+from handkb.support.errors import InputError
+from handkb.support.files import write_bytes
+from handkb.train.data.backgrounds import Backgrounds
+from handkb.train.data.examples import Examples
+from handkb.train.data.features import Extractor, FeatureCache, cache_features, fit_projection
+from handkb.train.data.views import Views
+from handkb.train.presets import Experiment
+from handkb.train.task import HandTask
+
+
+def train_hands(
+    examples: Examples,
+    experiment: Experiment,
+    hand: HandModel,
+    folder: Path,
+    machine: Machine = Machine(),
+    imagenet: Path | None = None,
+    notes: dict[str, Any] | None = None,
+    start: Manifest | None = None,
+    backgrounds: Backgrounds | None = None,
+) -> Path | None:
+    """Train, or resume the run in `folder`. The main process returns the checkpoint's folder, and the others None.
+
+    A run may `start` from a checkpoint, and then keeps its projection and its calibration. Any other run with tuned
+    stages first trains with them frozen, in the subfolder `frozen`. `backgrounds` replace green screens.
+    """
+    architecture, recipe, first = experiment.architecture, experiment.recipe, load_network(start) if start else None
+    if start and replace(start.architecture, refine=architecture.refine) not in (architecture, architecture.frozen()):
+        raise InputError(f"{start.folder}: a run that starts from it cannot change its architecture")
+    device = start_processes(machine)
+    chosen, _ = examples.split(experiment.share, recipe.seed)
+    description = asdict(experiment) | {"hand": hand.fingerprint(), "hands": len(chosen), "labels": examples.digest()}
+    description |= (notes or {}) | ({"start": start.weights_sha256} if start else {})
+    description |= {"sources": list(map(asdict, examples.sources))} if examples.sources else {}
+    description |= {"backgrounds": backgrounds.digest()} if backgrounds else {}
+    warms_up = architecture.tuned_stages and not start
+    opening = folder / "frozen" if warms_up else folder
+    frozen_run = {name: value for name, value in description.items() if name != "tuning"}
+    frozen_run["architecture"] = asdict(architecture.frozen())
+    claim_folder(folder, description)  # Before hours of features, and not after them.
+    if warms_up:
+        claim_folder(opening, frozen_run)
+    task = HandTask(architecture, hand, experiment.loss, None, imagenet, first, examples.sources)
+    viewed = partial(
+        Views,
+        framing=architecture.framing,
+        zoom=architecture.zoom,
+        occluded=experiment.occluded,
+        backgrounds=backgrounds,
+    )
+    data: Data
+    earlier: list[Round] = []
+    if architecture.trunk == "frozen":
+        extractor = Extractor(architecture, device, machine.mixed_precision != "no", imagenet)
+        cache = _cached(viewed(examples), experiment.draws, extractor, opening, first).only(chosen, len(examples))
+        task = replace(task, projection=cache.projection)
+        if warms_up:
+            heads = train(
+                replace(task, architecture=architecture.frozen()), cache, recipe, opening, machine, frozen_run
+            )
+            task, recipe, earlier = replace(task, start=_drawn(heads)), experiment.tuning.after(recipe), heads.rounds
+        data = cache.of_maps(architecture.tuned_stages) if architecture.tuned_stages else cache
+    else:
+        data = viewed(examples.take(chosen))
+    trained = train(task, data, recipe, folder, machine, description)
+    if not trained.is_main_process:
+        return None
+    out = folder / "checkpoint"
+    if not (out / MANIFEST).exists():  # A finished run keeps its checkpoint, and any calibration added to it.
+        record = description | {"rounds": [asdict(result) for result in [*earlier, *trained.rounds]]}
+        record = {name: value for name, value in record.items() if name not in ("architecture", "hand")}
+        frozen = imagenet if architecture.trunk == "frozen" else None
+        calibration = start.calibration if start else Calibration()
+        save_checkpoint(out, Checkpoint(_drawn(trained), calibration, record, frozen))
+    return out
+
+
+def _cached(views: Views, draws: int, extractor: Extractor, folder: Path, first: HandNetwork | None) -> FeatureCache:
+    """The run keeps its projection: one fitted again on another machine would not suit its weights."""
+    kept = folder / "projection.safetensors"
+    if first is not None and first.projection is not None:
+        save_tensors(kept, first.projection.state_dict())
+    elif not has_started(folder):
+        write_bytes(kept, fit_projection(views, extractor).read_bytes())
+    return cache_features(views, draws, extractor, kept)
+
+
+def _drawn(trained: Trained[HandNetwork]) -> HandNetwork:
+    """A checkpoint is one draw of each member."""
+    trained.model.load_state_dict(trained.posterior.draw(), strict=False)
+    return trained.model
