@@ -18,10 +18,12 @@ lint: .venv/.test
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/.demo: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -r requirements.txt
+# The full install has all that the demo needs, and the two must not share an environment.
+.venv/.demo: slim/pyproject.toml $(wildcard handkb/*/*.py) | $(BIN)/python
+	$(BIN)/python -m pip show --quiet handkb 2>/dev/null || $(BIN)/python -m pip install "./slim[demo]"
 	touch $@
 
 .venv/.test: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip uninstall --quiet --yes handkb-slim 2>/dev/null
 	$(BIN)/python -m pip install -e ".[test,lint]"
-	touch $@ .venv/.demo
+	touch $@

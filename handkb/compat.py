@@ -6,10 +6,12 @@ from functools import partial, wraps
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
+from operator import attrgetter
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T", bound=type)
 OLD_FLAGS = {"--max-hands": ["--most"]}
 OLD_NAMES = {
     "HandFinder": "HandDetector",
@@ -143,6 +145,17 @@ def _forwarded(module: ModuleType, name: str) -> Any:
 
 def forward_old_modules() -> None:
     sys.meta_path.append(_Forwarder())
+
+
+def old_attributes(**new_names: str) -> Callable[[T], T]:
+    """Let a class's attributes also be read by their old names."""
+
+    def decorate(kind: T) -> T:
+        for old, new in new_names.items():
+            setattr(kind, old, property(attrgetter(new)))
+        return kind
+
+    return decorate
 
 
 def renamed(**new_names: str) -> Callable[[F], F]:

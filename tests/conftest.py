@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -72,6 +73,15 @@ def clip(tmp_path_factory, examples):
             frame = np.full_like(pixels, pixels[0, 0]) if number in CLIP_GAP else np.roll(pixels, number - 15, 1)
             write(Frame(frame, time_s))
     return path
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch, examples, clip):
+    """A working folder with the files that the examples name."""
+    shutil.copy(examples["spread"], tmp_path / "photo.jpg")
+    shutil.copy(clip, tmp_path / "clip.mp4")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
 
 
 @pytest.fixture(scope="session")

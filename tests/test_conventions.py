@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import run
-from handkb.hand.mesh import pose_hand
 from measures.six_views import SixViews
 from scipy.spatial.transform import Rotation
 
 from handkb import HandEstimator, InputError
 from handkb.imaging.photo import read_photo
+from handkb.networks.hand_model import TorchRig
 from handkb.train.evaluation.metrics import aligned_errors_mm, knuckle_bends_deg, mean_interval, unrotated_errors_mm
 from handkb.train.evaluation.scoring import angle_scores
 from handkb.train.evaluation.truth import read_truth
@@ -23,7 +23,7 @@ def posed(model, **flexions_deg):
     pose = np.zeros((15, 3))
     for joint, degrees in flexions_deg.items():
         pose[{"middle_mcp": 6, "middle_pip": 7}[joint], 0] = np.radians(degrees)
-    return pose_hand(model, pose, np.zeros(10), np.eye(4)).joints_m.astype(float)
+    return TorchRig(model).posed(pose).joints_m
 
 
 def test_mapped_joints_follow_the_hand_when_it_is_moved_scaled_or_mirrored(estimator, examples):

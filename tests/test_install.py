@@ -1,11 +1,13 @@
 """The wheel, the first run, and machines without a network."""
 
+import http.server
 import json
 import os
 import shutil
 import subprocess
 import sys
 import sysconfig
+import threading
 import venv
 import zipfile
 
@@ -63,6 +65,26 @@ def test_a_first_run_with_no_network_says_which_files_to_put_where(tmp_path, exa
     assert run("predict", examples["spread"], "--out", tmp_path) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert all(str(part) in line for part in (tmp_path / "home", *(file.name for file in no_index)))
+
+
+@pytest.mark.parametrize("status", [403, 407])
+def test_a_refused_download_shows_the_refusal(no_index, monkeypatch, capsys, status):
+    class Refusal(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(status)
+
+        def log_message(self, *arguments):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Refusal) as server:
+        threading.Thread(target=server.serve_forever).start()
+        for name in ("PIP_NO_INDEX", "PIP_EXTRA_INDEX_URL"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("PIP_INDEX_URL", f"http://someone:secret@127.0.0.1:{server.server_port}/simple")
+        failed = run("download")
+        server.shutdown()
+    (line,) = capsys.readouterr().err.splitlines()
+    assert failed and f"{status} Client Error" in line and "secret" not in line
 
 
 def test_a_download_with_other_content_is_refused(tmp_path, examples, no_index, capsys):

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import shutil
 
 import pytest
 from conftest import ROOT, run
@@ -14,15 +13,6 @@ PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("checkpoints/*/
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-
-
-@pytest.fixture
-def desk(tmp_path, monkeypatch, examples, clip):
-    """A working folder with the files that the examples name."""
-    shutil.copy(examples["spread"], tmp_path / "photo.jpg")
-    shutil.copy(clip, tmp_path / "clip.mp4")
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
 
 
 def test_the_readmes_predictions_write_what_it_says(desk):

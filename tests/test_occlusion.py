@@ -2,10 +2,10 @@ import hashlib
 
 import numpy as np
 import pytest
-from handkb.hand.mesh import pose_hand
 
 from handkb import InputError
 from handkb.hand.gestures import gesture
+from handkb.hand.rig import OpenRig
 from handkb.train.data.occlusion import ERASED_SHARES, KINDS, Occlusion
 
 IMAGE = (np.arange(200 * 240 * 3) % 251).astype(np.uint8).reshape(200, 240, 3)
@@ -13,7 +13,7 @@ IMAGE = (np.arange(200 * 240 * 3) % 251).astype(np.uint8).reshape(200, 240, 3)
 
 @pytest.fixture(scope="module")
 def points(open_hand):
-    return (pose_hand(open_hand, gesture("spread"), np.zeros(10), np.eye(4)).joints_m[:, :2] * 800 + [110, 180]).round()
+    return (OpenRig().posed(gesture("spread")).joints_m[:, :2] * 800 + [110, 180]).round()
 
 
 @pytest.mark.parametrize("strength", [1, 2, 3])

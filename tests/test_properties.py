@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from handkb.hand.mesh import pose_hand
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -18,6 +17,7 @@ from handkb.cli.inputs import distinct_stems
 from handkb.hand.alignment import align
 from handkb.hand.camera import Camera
 from handkb.hand.intrinsics import read_intrinsics
+from handkb.hand.rig import OpenRig
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import decode_photo, read_photo
 from handkb.imaging.video import read_video
@@ -79,8 +79,8 @@ def test_a_left_hand_is_the_right_one_in_a_mirror_with_its_faces_outwards(open_h
     transform, mirror = np.eye(4), np.diag([-1.0, 1, 1, 1])
     transform[:3] = np.column_stack([Rotation.random(None, random).as_matrix(), random.normal(size=3)])
     pose, shape = random.uniform(open_hand.limits.low, open_hand.limits.high), random.normal(size=10)
-    right = pose_hand(open_hand, pose, shape, transform, "right")
-    left = pose_hand(open_hand, pose, shape, mirror @ transform @ mirror, "left")
+    right = OpenRig().posed(pose, shape, transform, "right")
+    left = OpenRig().posed(pose, shape, mirror @ transform @ mirror, "left")
     np.testing.assert_allclose(left.vertices_m, right.vertices_m * [-1, 1, 1], atol=1e-7)
     assert np.linalg.det(left.vertices_m[left.faces]).sum() > 0
 

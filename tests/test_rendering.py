@@ -8,12 +8,12 @@ import pytest
 import torch
 import trimesh
 from conftest import ROOT
-from handkb.hand.mesh import pose_hand
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from handkb import InputError
 from handkb.hand.gestures import gesture
+from handkb.hand.rig import OpenRig
 from handkb.hand.skeleton import TIP_KEYPOINTS
 from handkb.imaging.crop import Crop
 from handkb.train.data.backgrounds import Backgrounds
@@ -47,7 +47,7 @@ def test_a_sphere_shades_what_lies_behind_it_from_the_lamp():
 
 
 def test_a_held_object_faces_outwards_and_leaves_the_joints_outside(open_hand):
-    hand, random = pose_hand(open_hand, gesture("grasp"), np.zeros(10), np.eye(4)), np.random.default_rng(0)
+    hand, random = OpenRig().posed(gesture("grasp")), np.random.default_rng(0)
     objects = [held for _ in range(8) if (held := held_object(hand, random))]
     assert len(objects) > 4
     for held in objects:
@@ -71,9 +71,7 @@ def test_poses_are_recovered_from_turned_joints_and_a_broken_limit_shows(open_ha
 def test_the_tool_repeats_itself_uses_its_backgrounds_and_overwrites_nothing(tmp_path, open_hand):
     (tmp_path / "walls").mkdir()
     Image.new("RGB", (300, 200), (0, 0, 160)).save(tmp_path / "walls/blue.png")
-    np.savez(
-        tmp_path / "poses.npz", joints_m=[pose_hand(open_hand, gesture("horns"), np.zeros(10), np.eye(4)).joints_m]
-    )
+    np.savez(tmp_path / "poses.npz", joints_m=[OpenRig().posed(gesture("horns")).joints_m])
     for name in ("a", "b"):
         render_hands(tmp_path / name, count=6, poses=(tmp_path / "poses.npz",), backgrounds=tmp_path / "walls")
     labels, photos = read_labels(tmp_path / "a.jsonl"), sorted((tmp_path / "a").iterdir())

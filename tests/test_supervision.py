@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 from conftest import run
-from handkb.hand.mesh import pose_hand
 from PIL import Image
 from safetensors.torch import load
 from scipy.spatial.transform import Rotation
@@ -17,6 +16,7 @@ from handkb.core.task import Batch
 from handkb.hand.camera import Camera
 from handkb.hand.conventions import joint_map
 from handkb.hand.gestures import gesture
+from handkb.hand.rig import OpenRig
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import read_photo
 from handkb.networks.tuned_stages import TunedStages
@@ -38,7 +38,7 @@ SMALL = Architecture(channels=8, hidden=16, members=2, depth_sigma=True)
 
 @pytest.fixture
 def joints_m(open_hand):
-    joints = pose_hand(open_hand, gesture("victory"), np.zeros(10), np.eye(4)).joints_m
+    joints = OpenRig().posed(gesture("victory")).joints_m
     return Rotation.from_euler("xy", [0.4, 0.7]).apply(joints - joints.mean(0)) + [0, 0, 0.6]
 
 

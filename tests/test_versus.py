@@ -6,12 +6,12 @@ import sys
 import numpy as np
 import pytest
 from conftest import ROOT
-from handkb.hand.mesh import pose_hand
 from measures.penetration import Penetration
 from PIL import Image
 from versus import peer
 
 from handkb import InputError
+from handkb.hand.rig import OpenRig
 from handkb.train.evaluation.metrics import aligned_errors_mm
 from handkb.train.evaluation.truth import read_truth
 
@@ -20,7 +20,7 @@ def test_a_finger_laid_into_another_is_as_deep_as_it_is_thick(open_hand):
     def depth_mm(index_abduction_deg, side="right"):
         pose = np.zeros((15, 3))
         pose[3, 1] = np.radians(index_abduction_deg)
-        return Penetration().depth_mm(pose_hand(open_hand, pose, np.zeros(10), np.eye(4), side).vertices_m)
+        return Penetration().depth_mm(OpenRig().posed(pose, side=side).vertices_m)
 
     assert depth_mm(15) < 1
     assert 6 < depth_mm(-25) < 11  # A finger's radius.

@@ -1,4 +1,4 @@
-"""Finding hands: from a photo to an upright crop and a side for each.
+"""Detecting hands: from a photo to an upright crop and a side for each.
 
 The palm detector proposes crops. The lite landmark network straightens each, and the full one reads it. A plain hand
 costs those three passes; every further look is taken only where there is a doubt.
@@ -17,8 +17,8 @@ from handkb.imaging.exposure import is_grey
 from handkb.runtime import probes
 from handkb.runtime.mediapipe import PALM_SIZE, LandmarkNetwork
 
-QUICK_SIZE = 128
-"""The detector first sees the photo this wide, which takes under half the time of its own size."""
+FIRST_SIZE, QUICK_SIZE = 96, 128
+"""The palm detector first sees the photo this wide, which takes under a third of the time of its own size."""
 MIN_PALM_SCORE, SURE_PALM, MAX_DOUBTFUL = 0.1, 0.5, 2
 """A proposal that is not sure is dropped if it lies on a hand that has been found, or is not among the best."""
 PALM_WEIGHT, LITE_WEIGHT, FULL_WEIGHT = 0.3, 0.7, 0.35
@@ -26,6 +26,8 @@ MIN_GLANCE = 0.005
 MIN_PRESENCE = 0.5
 FIRST_EVIDENCE, LATER_EVIDENCE, SURE_EVIDENCE = 2.0, 2.6, 3.5
 """What a proposal needs. Later views need more, since each is another chance to be wrong."""
+GREY_EVIDENCE, PROMISING_EVIDENCE = 0.0, -4.0
+"""What it needs in a grey photo, where all three networks are less sure; and to earn a photo the long search."""
 SURE_SIDE = 4.0
 """Below these log odds of a side, the hand is read both ways."""
 VOTING_VIEWS = ((0.5, 1.2), (-0.5, 0.85))
@@ -75,14 +77,19 @@ class HandDetector:
         return Detection(keypoints_px, presence, right, crop, reading.features, None, reading, hidden, *doubts)
 
     def find_all(self, image: Image, side: Side | None = None, thorough: bool = False) -> list[Detection]:
-        """Every hand of a photo, best first."""
+        """Every hand of a photo, best first. Unless `thorough`, the search ends early if nothing looks like a hand."""
         whole = _for_grey(image, Crop.whole(image))
-        found = self._search(image, whole, side, [], FIRST_EVIDENCE, QUICK_SIZE)
+        first, later = (GREY_EVIDENCE,) * 2 if whole.tinted else (FIRST_EVIDENCE, LATER_EVIDENCE)
+        refused: list[float] = []
+        found = self._search(image, whole, side, [], first, FIRST_SIZE, refused=refused)
         if not found or any(s.view.size_px < LARGE_HAND * whole.size_px for s in found):
-            found = self._search(image, whole, side, found, FIRST_EVIDENCE)
-        for turn, zoom, tinted, size in SECOND_VIEWS:
+            found = self._search(image, whole, side, found, first, refused=refused)
+        for turn, zoom, tinted, size in () if found else SECOND_VIEWS:
             view = replace(whole.moved(turn, zoom), tinted=tinted)
-            found = found or self._search(image, view, side, [], LATER_EVIDENCE, size)
+            if found := self._search(image, view, side, [], later, size, refused=refused):
+                break
+            if not (thorough or whole.tinted or max(refused, default=-np.inf) > PROMISING_EVIDENCE):
+                return []
         if whole.size_px >= MIN_TILED_PX and all(s.view.size_px < SMALL_HAND * whole.size_px for s in found):
             for tile in tiles(image):
                 found = self._search(image, replace(tile, tinted=whole.tinted), side, found, LATER_EVIDENCE)
@@ -133,8 +140,12 @@ class HandDetector:
         needed: float,
         size: int = PALM_SIZE,
         sure: float = SURE_PALM,
+        refused: list[float] | None = None,
     ) -> list[Detection]:
-        """`known`, and the other hands that the detector sees through `view`. Only a `sure` one may lie on another."""
+        """`known`, and the other hands that the palm detector sees through `view`.
+
+        Only a `sure` proposal may lie on another hand. The evidence of those that fall short is added to `refused`.
+        """
         found = list(known)
         for rank, (crop, score) in enumerate(self._palms(image, view, MIN_PALM_SCORE, size)):
             if score < sure and (rank >= MAX_DOUBTFUL + len(known) or any(s.covers(crop.centre_px) for s in found)):
@@ -142,16 +153,20 @@ class HandDetector:
             if (glance := self.look(image, crop, lite=True)).presence < MIN_GLANCE:
                 continue
             detection = self._settle(image, glance, side)
-            is_new = detection.presence >= MIN_PRESENCE and not any(map(detection.is_same_hand, found))
-            if is_new and self._evidence(image, score, glance, detection) >= needed:
+            if any(map(detection.is_same_hand, found)):
+                continue
+            evidence = self._evidence(image, score, glance, detection)
+            if evidence >= needed and detection.presence >= MIN_PRESENCE:
                 found.append(self._with_votes(image, detection, side))
+            elif refused is not None:
+                refused.append(evidence)
         return found
 
     def _evidence(self, image: Image, palm_score: float, glance: Detection, detection: Detection) -> float:
         """The three networks' log odds of a hand, weighed. In doubt, the lite one also sees the straightened crop."""
         full = np.mean([log_odds(look.presence) for look in (detection, detection.rival) if look is not None])
         others, lite = float(PALM_WEIGHT * log_odds(palm_score) + FULL_WEIGHT * full), log_odds(glance.presence)
-        if others + LITE_WEIGHT * lite < SURE_EVIDENCE:
+        if others + LITE_WEIGHT * lite < SURE_EVIDENCE and detection.presence >= MIN_PRESENCE:
             lite = (lite + 3 * log_odds(self.look(image, detection.crop(), lite=True).presence)) / 4
         return others + LITE_WEIGHT * lite
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from handkb.compat import old_attributes
 from handkb.detect.detection import CLEAR_ODDS, Detection
 from handkb.detect.detector import HandDetector
 from handkb.estimate.assembly import Estimate, HandCrop, assemble, hidden_joints, refined
@@ -35,6 +36,7 @@ WHOLE_FRAME_PER_HAND = 2.0
 """A model of whole photos gets a crop this much wider than the hand, which is about how FreiHAND frames one."""
 
 
+@old_attributes(finder="detector", target="crop")
 class HandEstimator:
     """`checkpoint` is "default", "resnet50" or a folder. `mano` is for one that was trained with a MANO file.
 

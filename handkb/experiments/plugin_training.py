@@ -27,6 +27,8 @@ from handkb.support.files import write_json
 
 FORMAT = 1
 RESULTS = "results.json"
+Scores = dict[str, float]
+_BATCH = 250
 
 
 @dataclass(frozen=True)
@@ -83,10 +85,6 @@ def _read(path: Path) -> dict[str, Any] | None:
     if version != FORMAT:
         raise CheckpointError(f"{path}: format {version!r}, but this handkb reads format {FORMAT}")
     return results if {"sets", "scores"} <= results.keys() else None
-
-
-Scores = dict[str, float]
-_BATCH = 250
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,7 @@ def _download_mediapipe() -> None:
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "pip", "download", MEDIAPIPE_WHEEL, "--dest", folder, "--no-deps"]
         command += ["--only-binary=:all:", "--platform=manylinux_2_28_x86_64", "--python-version=3.11"]
-        command += ["--retries=1", "--no-input", "--disable-pip-version-check", "--progress-bar=raw"]
+        command += ["--retries=1", "--no-input", "--disable-pip-version-check", "--progress-bar=raw", "-vv"]
         if failure := _run_pip(command):
             raise DownloadError(f"cannot download MediaPipe's networks ({failure}). {advice}")
         with zipfile.ZipFile(next(Path(folder).glob("*.whl"))) as wheel:
@@ -107,8 +107,11 @@ def _download_mediapipe() -> None:
 
 
 def _run_pip(command: list[str]) -> str | None:
-    """Run pip behind our own progress bar. Return its last line if it fails."""
-    last, percent = "pip failed", 0
+    """Run pip behind our own progress bar. If it fails, return its first complaint of the network, or its last line.
+
+    pip ends with "No matching distribution" whatever went wrong, and names the cause only when it is verbose.
+    """
+    last, cause, percent = "pip failed", None, 0
     with (
         progress("Downloading MediaPipe's networks (36 MB, once)", 100) as advance,
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace") as pip,
@@ -118,9 +121,11 @@ def _run_pip(command: list[str]) -> str | None:
                 case ["Progress", done, "of", total] if int(total) > 0:
                     advance(100 * int(done) // int(total) - percent)
                     percent = 100 * int(done) // int(total)
-                case [_, *_]:
-                    last = line.strip().removeprefix("ERROR: ")
-    return last if pip.returncode else None
+                case ["Could", "not", "fetch", "URL", *words]:
+                    cause = cause or " ".join(words).removesuffix(" - skipping")
+                case ["ERROR:", *words]:
+                    last = " ".join(words)
+    return (cause or last) if pip.returncode else None
 
 
 def _download_resnet50(path: Path) -> None:
@@ -131,7 +136,7 @@ def _download_resnet50(path: Path) -> None:
         try:
             downloaded = Path(hf_hub_download(RESNET50_REPOSITORY, "model.safetensors", local_dir=folder))
         except Exception as error:  # The client raises its HTTP library's errors as well as its own.
-            raise DownloadError(f"cannot download ResNet-50 ({type(error).__name__}). {advice}") from error
+            raise DownloadError(f"cannot download ResNet-50 ({type(error).__name__}: {error}). {advice}") from error
         if not _intact(downloaded, RESNET50_SHA256):
             raise DownloadError(f"{RESNET50_REPOSITORY}: the download has the wrong SHA-256. {advice}")
         downloaded.replace(path)

@@ -11,7 +11,7 @@ from handkb.experiments.decoy_mnist import DecoyMnist
 from handkb.experiments.gray_cifar10 import GrayCifar10
 from handkb.experiments.plugin import Plugin
 from handkb.experiments.rotated_mnist import RotatedMnist
-from handkb.experiments.tables.running import Column, Row, Table
+from handkb.experiments.tables.running import Column, Row, Table, lengthened
 
 T = TypeVar("T", bound=Plugin)
 
@@ -38,13 +38,6 @@ def _from(plugin: T, alpha: float, beta: float, **schedule: Any) -> T:
 
 def _methods(plugin: Plugin, keys: tuple[str, ...], figures: dict[Method, tuple[float, ...]]) -> tuple[Row, ...]:
     return tuple(Row(m, _with(plugin, method=m), dict(zip(keys, paper, strict=False))) for m, paper in figures.items())
-
-
-def lengthened(plugin: T, factor: float) -> T:
-    """With `factor` times the epochs, in both stages."""
-    recipe = plugin.recipe
-    stage1 = replace(recipe.stage1, epochs=factor * recipe.stage1.epochs)
-    return _with(plugin, epochs=factor * recipe.epochs, later_epochs=factor * recipe.later_epochs, stage1=stage1)
 
 
 def _published(alpha: float, beta: float) -> DecoyMnist:

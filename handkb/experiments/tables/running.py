@@ -6,7 +6,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -14,7 +14,9 @@ from filelock import FileLock, Timeout
 from handkb.core.recipe import Machine
 from handkb.experiments.plugin import Plugin
 from handkb.experiments.plugin_training import settings_of, train_plugin
-from handkb.experiments.tables.paper import lengthened
+
+T = TypeVar("T", bound=Plugin)
+logger = logging.getLogger(__name__)
 
 
 class Column(NamedTuple):
@@ -61,7 +63,12 @@ class Measured:
         return column.factor * np.array([run["scores"][column.key] for run in self.runs if column.key in run["scores"]])
 
 
-logger = logging.getLogger(__name__)
+def lengthened(plugin: T, factor: float) -> T:
+    """With `factor` times the epochs, in both stages."""
+    recipe = plugin.recipe
+    stage1 = replace(recipe.stage1, epochs=factor * recipe.stage1.epochs)
+    longer = replace(recipe, epochs=factor * recipe.epochs, later_epochs=factor * recipe.later_epochs, stage1=stage1)
+    return replace(plugin, recipe=longer)
 
 
 def run_name(plugin: Plugin) -> str:

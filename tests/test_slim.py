@@ -1,0 +1,104 @@
+"""handkb-slim in fresh environments, outside the checkout, from an empty cache."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tomllib
+import venv
+from pathlib import Path
+
+import pytest
+from conftest import ROOT
+
+from handkb.export.exports import EXPORTS
+from handkb.runtime import downloads
+
+SLIM = tomllib.loads((ROOT / "slim/pyproject.toml").read_text("utf-8"))["project"]
+
+
+def installed(folder, *requirements):
+    """A function that runs a program of a new environment, in `folder`. The cache holds only the download."""
+    venv.create(environment := folder / "env")
+    scripts = sysconfig.get_paths("venv", {"base": environment})["scripts"]
+    pip = [sys.executable, "-m", "pip", "--python", shutil.which("python", path=scripts), "install", "--quiet"]
+    subprocess.run([*pip, "--no-compile", *requirements], check=True)
+    (home := folder / "cache").mkdir()
+    for file in downloads.MEDIAPIPE_FILES:
+        shutil.copy(downloads.mediapipe_file(file), home)
+    variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {"HANDKB_HOME": str(home)}
+
+    def call(program, *arguments, status=0):
+        command = [shutil.which(program, path=scripts), *map(str, arguments)]
+        done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+        assert done.returncode == status, done.stderr
+        return done
+
+    return call
+
+
+@pytest.fixture(scope="module")
+def from_git(tmp_path_factory):
+    """With the demo. The repository is made here, so that uncommitted work is tested too."""
+    repository, folder = tmp_path_factory.mktemp("repository"), tmp_path_factory.mktemp("slim")
+    for name in ("handkb", "checkpoints", "slim"):
+        shutil.copytree(ROOT / name, repository / name, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(ROOT / "LICENSE", repository)
+    for command in ("init -q", "add .", "-c user.name=test -c user.email=test@example.org commit -qm test"):
+        subprocess.run(["git", *command.split()], cwd=repository, check=True)
+    return folder, installed(folder, f"handkb-slim[demo] @ git+{repository.as_uri()}#subdirectory=slim")
+
+
+def test_its_wheel_predicts_twice_at_the_lower_bounds_and_is_small(tmp_path, examples, clip):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT / "slim", check=True
+    )
+    lowest = [requirement.replace(">=", "==") for requirement in SLIM["dependencies"]]
+    call = installed(tmp_path, *tmp_path.glob("*.whl"), *lowest)
+    for out in ("first", "second"):
+        call("handkb", "predict", examples["spread"], clip, "--out", out, "--export", *EXPORTS)
+        assert json.loads((tmp_path / out / "spread.json").read_text())["hands"][0]["side"] == "right"
+    assert (tmp_path / "first/clip.csv").read_text() == (tmp_path / "second/clip.csv").read_text()
+    shutil.rmtree(tmp_path / "cache")
+    call("handkb", "download", "--no-resnet50")
+    assert sum(path.lstat().st_size for path in (tmp_path / "env").rglob("*")) < 500e6
+
+
+def test_it_predicts_exports_fits_and_rebuilds_without_torch(from_git, examples, clip, estimator):
+    folder, call = from_git
+    call("python", "-c", "import torch", status=1)
+    call("handkb", "predict", examples["victory"], clip, "--export", *EXPORTS)
+    written = {"".join(path.suffixes) for path in (folder / "out").iterdir()}
+    assert written >= {".rig.glb", ".hand_1_right.bvh", ".obj", ".ply", ".npz", ".csv", ".overlay.mp4"}
+    (hand,) = json.loads((folder / "out/victory.json").read_text())["hands"]
+    assert hand["joints_m"] == pytest.approx(estimator.predict(examples["victory"])[0].joints_m, abs=1e-4)
+    stored = shutil.copytree(ROOT / "tests/stored/format-1", folder / "stored")
+    call("handkb", "fit", stored / "photos.jsonl", "--out", "fitted")
+    assert len([*(folder / "fitted").glob("*.json")]) == 2
+    parts = ", ".join(repr(hand[name]) for name in ("pose", "shape", "T_camera_wrist", "side"))
+    rebuilt = call("python", "-c", f"import handkb; print(*handkb.HandEstimator().rebuild({parts}).joints_m[8])")
+    assert [*map(float, rebuilt.stdout.split())] == pytest.approx(hand["joints_m"][8], abs=1e-6)
+
+
+def test_its_demo_answers(from_git, examples):
+    _, call = from_git
+    assert "right" in call("python", Path(__file__).with_name("demo_visit.py"), examples["spread"]).stdout
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["train --labels x", "export", "calibrate x", "predict PHOTO --checkpoint resnet50", "predict PHOTO --mano x"],
+)
+def test_what_needs_torch_says_in_one_line_what_to_install(from_git, examples, command):
+    _, call = from_git
+    arguments = [examples["spread"] if word == "PHOTO" else word for word in command.split()]
+    (line,) = call("handkb", *arguments, status=1).stderr.splitlines()
+    assert "is not installed" in line and "pip install" in line
+
+
+def test_it_allows_the_versions_that_handkb_does():
+    full = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
+    (own,) = set(SLIM["dependencies"] + SLIM["optional-dependencies"]["demo"]) - set(full)
+    assert own.startswith("opencv")  # handkb gets it through albumentations.
