@@ -8,6 +8,7 @@ import numpy as np
 from handkb.hand.camera import Camera
 from handkb.hand.gestures import gesture
 from handkb.hand.skeleton import KEYPOINTS
+from handkb.networks.hand_model import TorchRig
 from handkb.train.rendering.synthetic import Scene, photograph, stage
 
 _PARTS = {"thumb": ("cmc", "mcp", "ip")}
@@ -29,7 +30,7 @@ def write_arctic(root, model):
     joints = {side: np.zeros((FRAMES, 10, 21, 3)) for side in ("right", "left")}
     names = {"p1": [], "p2": []}
     for frame, name in enumerate(("spread", "relaxed", "victory")):
-        hand = stage(model, gesture(name), np.zeros(10), np.eye(3), np.array([0.12, 0, 0.9]))
+        hand = stage(TorchRig(model), gesture(name), np.zeros(10), np.eye(3), np.array([0.12, 0, 0.9]))
         image = photograph(Scene(hand, LENS, SIZE), random, np.full((SIZE, SIZE, 3), 90, np.uint8), tone=0.2)
         image[:, : SIZE // 2] = image[:, : SIZE // 2 - 1 : -1]
         joints["right"][frame], joints["left"][frame] = hand.joints_m, hand.joints_m * [-1, 1, 1]

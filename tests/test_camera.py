@@ -9,6 +9,7 @@ from handkb.cli.main import main
 from handkb.hand.camera import Camera
 from handkb.hand.gestures import gesture
 from handkb.hand.intrinsics import read_intrinsics
+from handkb.networks.hand_model import TorchRig
 from handkb.train.evaluation.metrics import aligned_errors_mm
 from handkb.train.rendering.synthetic import Scene, photograph, stage
 
@@ -18,7 +19,7 @@ WIDE = Camera(420, 420, 400, 400)
 
 def staged(model, name, centre_m, turn=(0.2, 0.5, 0.1)):
     rotation = WIDE.facing(WIDE.project(np.array(centre_m))) @ cv2.Rodrigues(np.array(turn))[0]
-    return stage(model, gesture(name), np.zeros(10), rotation, np.array(centre_m))
+    return stage(TorchRig(model), gesture(name), np.zeros(10), rotation, np.array(centre_m))
 
 
 def length_m(hand):

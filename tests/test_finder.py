@@ -86,7 +86,7 @@ def test_a_hand_under_another_is_seldom_reliable_and_the_other_is_looked_for(est
         hands = estimator.predict(with_second_hand(one, one_px, other, other_px, random)[0])
         counts.append(len(hands))
         verdicts += [(hand.verdict, hand.reason) for hand in hands]
-    assert counts.count(2) >= 2 and max(counts) == 2
+    assert counts.count(2) >= 5 and max(counts) == 2
     assert sum("another hand overlaps it" in reason for _, reason in verdicts) >= 8
     assert np.mean([verdict == "reliable" for verdict, _ in verdicts]) < 0.25
 

@@ -102,8 +102,7 @@ def test_an_incomplete_download_is_named(copy):
 
 
 @pytest.mark.parametrize("indent", [None, 2])
-def test_a_long_list_is_read_across_blocks(tmp_path, monkeypatch, indent):
-    monkeypatch.setattr(json_list, "_BLOCK", 500)
-    values = np.random.default_rng(0).normal(size=(200, 2, 3))
+def test_a_long_list_is_read_across_blocks(tmp_path, indent):
+    values = np.random.default_rng(0).normal(size=(2000, 2, 3))
     (tmp_path / "list.json").write_text(json.dumps(values.tolist(), indent=indent))
     np.testing.assert_array_equal(list(freihand.read_entries(tmp_path / "list.json", (2, 3))), values)

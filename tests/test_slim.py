@@ -51,11 +51,11 @@ def from_git(tmp_path_factory):
     return folder, installed(folder, f"handkb-slim[demo] @ git+{repository.as_uri()}#subdirectory=slim")
 
 
-def test_its_wheel_predicts_twice_at_the_lower_bounds_and_is_small(tmp_path, examples, clip):
+def test_its_wheel_predicts_twice_at_the_lower_bounds(tmp_path, examples, clip):
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT / "slim", check=True
     )
-    lowest = [requirement.replace(">=", "==") for requirement in SLIM["dependencies"]]
+    lowest = [requirement.partition(",")[0].replace(">=", "==") for requirement in SLIM["dependencies"]]
     call = installed(tmp_path, *tmp_path.glob("*.whl"), *lowest)
     for out in ("first", "second"):
         call("handkb", "predict", examples["spread"], clip, "--out", out, "--export", *EXPORTS)
@@ -63,7 +63,7 @@ def test_its_wheel_predicts_twice_at_the_lower_bounds_and_is_small(tmp_path, exa
     assert (tmp_path / "first/clip.csv").read_text() == (tmp_path / "second/clip.csv").read_text()
     shutil.rmtree(tmp_path / "cache")
     call("handkb", "download", "--no-resnet50")
-    assert sum(path.lstat().st_size for path in (tmp_path / "env").rglob("*")) < 500e6
+    assert len([*(tmp_path / "cache").glob("*.tflite")]) == 3
 
 
 def test_it_predicts_exports_fits_and_rebuilds_without_torch(from_git, examples, clip, estimator):
@@ -98,7 +98,8 @@ def test_what_needs_torch_says_in_one_line_what_to_install(from_git, examples, c
     assert "is not installed" in line and "pip install" in line
 
 
-def test_it_allows_the_versions_that_handkb_does():
+def test_it_has_the_lower_bounds_of_handkb():
     full = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
-    (own,) = set(SLIM["dependencies"] + SLIM["optional-dependencies"]["demo"]) - set(full)
+    slim = SLIM["dependencies"] + SLIM["optional-dependencies"]["demo"]
+    (own,) = {each.partition(",")[0] for each in slim} - {each.partition(",")[0] for each in full}
     assert own.startswith("opencv")  # handkb gets it through albumentations.

@@ -19,9 +19,9 @@ from handkb.hand.gestures import gesture
 from handkb.hand.rig import OpenRig
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import read_photo
-from handkb.networks.tuned_stages import TunedStages
+from handkb.networks.tuned_stages import Stages
 from handkb.runtime import downloads, mediapipe
-from handkb.runtime.architecture import Architecture
+from handkb.runtime.architecture import TUNED_CONVOLUTIONS, Architecture
 from handkb.runtime.mediapipe import LandmarkNetwork
 from handkb.runtime.sessions import Session
 from handkb.runtime.translation import convert
@@ -159,7 +159,7 @@ def test_examples_without_joints_train_beside_those_with_them(open_hand):
 
 @pytest.mark.parametrize("stages", [1, 2])
 def test_untrained_stages_are_mediapipes_and_store_none_of_its_weights(examples, stages):
-    pixels, tuned = read_photo(examples["spread"]).pixels, TunedStages(stages)
+    pixels, tuned = read_photo(examples["spread"]).pixels, Stages(-TUNED_CONVOLUTIONS[stages - 1])
     reading = LandmarkNetwork()(Crop.whole(pixels).cut(pixels))
     fine, coarse = (maps[0].detach() for maps in tuned(torch.tensor(reading.encoding(stages))[None]))
     np.testing.assert_allclose(tuned.pooled(coarse[None])[0], reading.features, atol=1e-3)

@@ -17,6 +17,7 @@ from occluded import plots
 from occluded.figures import Figures
 from occluded.trials import Trials, read_picture
 
+Table = list[list[str]]
 WORST, PICTURE_PX = 8, 256
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2026; background: white; }
@@ -101,7 +102,6 @@ def _table(table: Table) -> str:
     return f"<div class='wide'><table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table></div>"
 
 
-Table = list[list[str]]
 _CONDITION_COLUMNS = {
     "Found": "{found}/{pictures}",
     "E_J, mm": "{E_J_mm:.1f}",

@@ -82,7 +82,7 @@ class HandDetector:
         first, later = (GREY_EVIDENCE,) * 2 if whole.tinted else (FIRST_EVIDENCE, LATER_EVIDENCE)
         refused: list[float] = []
         found = self._search(image, whole, side, [], first, FIRST_SIZE, refused=refused)
-        if not found or any(s.view.size_px < LARGE_HAND * whole.size_px for s in found):
+        if not found or any(s.view.size_px < LARGE_HAND * whole.size_px or s.crowded > MAYBE_CROWDED for s in found):
             found = self._search(image, whole, side, found, first, refused=refused)
         for turn, zoom, tinted, size in () if found else SECOND_VIEWS:
             view = replace(whole.moved(turn, zoom), tinted=tinted)

@@ -10,14 +10,16 @@ WHITE, BRIGHT_SHARE = 128, 0.001
 MAX_GAIN = 10.0
 BLUR_PX = 0.2
 """For each unit of gain, which brings up the noise too."""
-GREY_CHROMA = 8
-"""A photo is grey if the channels of nearly every pixel differ by less than this."""
+GREY_CHROMA, COLOURED_SHARE = 8, 0.002
+"""A photo is grey if the channels differ by this much in no more than this share of it."""
 _SAMPLES_A_SIDE = 100
 
 
 def is_grey(image: Image) -> bool:
-    step = max(4 * max(image.shape) // _SAMPLES_A_SIDE, 1)
-    return bool(np.mean(np.ptp(image[::step, ::step], axis=-1) < GREY_CHROMA) > 0.99)
+    """A coarse look settles most photos. The fine one sees a small hand before a grey wall."""
+    steps = (max(max(image.shape) // count, 1) for count in (_SAMPLES_A_SIDE // 8, _SAMPLES_A_SIDE))
+    samples = (np.ptp(image[::step, ::step], axis=-1) >= GREY_CHROMA for step in steps)
+    return all(coloured.sum() <= max(COLOURED_SHARE * coloured.size, 1) for coloured in samples)
 
 
 def brightened(image: Image) -> Image:
