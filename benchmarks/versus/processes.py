@@ -61,13 +61,21 @@ def video_memory_mb(checkpoint: str, video: Path) -> list[float]:
     return [float(part.max()) for part in np.array_split(sizes, 4)]
 
 
+def folder_seconds(photos: Path, checkouts: Sequence[Path], repeats: int) -> list[float]:
+    """Medians of `handkb predict` by each checkout in turn, after one run of each that fills the caches."""
+    with tempfile.TemporaryDirectory() as out:
+        command = _predict("default", photos.resolve(), Path(out))
+        seconds = [[_seconds(command, checkout) for checkout in checkouts] for _ in range(1 + repeats)]
+    return list(np.median(seconds[1:], 0))
+
+
 def _predict(checkpoint: str, photos: Path, out: Path) -> list[str]:
     return [sys.executable, "-u", "-m", "handkb", "predict", str(photos), "--out", str(out), "--checkpoint", checkpoint]
 
 
-def _seconds(command: list[str]) -> float:
+def _seconds(command: list[str], folder: Path | None = None) -> float:
     started = time.perf_counter()
-    if status := subprocess.run(command, capture_output=True).returncode:
+    if status := subprocess.run(command, capture_output=True, cwd=folder).returncode:
         raise InputError(f"{' '.join(command)}: ended with status {status}")
     return time.perf_counter() - started
 

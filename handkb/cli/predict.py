@@ -5,7 +5,7 @@ from typing import Annotated
 
 import tyro
 
-from handkb.cli.inputs import in_batches, name_photos
+from handkb.cli.inputs import BATCH_PHOTOS, in_batches, name_photos
 from handkb.cli.reporting import FAILED, WRONG_CALL, Failures, one_line, report
 from handkb.compat import OLD_FLAGS
 from handkb.estimate.estimator import HandEstimator
@@ -15,6 +15,7 @@ from handkb.export.job import Job, Options, Outcome
 from handkb.hand.intrinsics import read_intrinsics
 from handkb.hand.skeleton import Side
 from handkb.imaging.video import is_video
+from handkb.runtime.sessions import MAX_THREADS
 from handkb.support.progress import progress
 from handkb.support.threads import cores
 
@@ -70,7 +71,12 @@ def predict(
     )
     if not (stems := {path: out / stem for path, stem in name_photos(inputs, failed).items()}):
         return FAILED
-    job = Job(HandEstimator(checkpoint, device, mano=mano, thorough=thorough), checkpoint, stems, options, resume)
+    videos = set(filter(is_video, stems))
+    photos = [path for path in stems if path not in videos]
+    workers = min(cores(), THREADS) if len(photos) > BATCH_PHOTOS else 1
+    threads = min(cores() // workers, MAX_THREADS)
+    estimator = HandEstimator(checkpoint, device, mano=mano, thorough=thorough, threads=threads)
+    job = Job(estimator, checkpoint, stems, options, resume)
     out.mkdir(parents=True, exist_ok=True)
 
     def show(outcome: Outcome) -> None:
@@ -79,8 +85,6 @@ def predict(
         else:
             failed(outcome)
 
-    videos = set(filter(is_video, stems))
-    photos = [path for path in stems if path not in videos]
     with progress("Finding hands", len(photos), show=len(photos) > 1) as advance:
         for outcome in in_batches(job.photos, photos, min(cores(), THREADS)):
             show(outcome)

@@ -63,8 +63,9 @@ SMALL_HAND = 0.15
 
 
 class HandDetector:
-    def __init__(self) -> None:
-        self._palms, self.landmarks, self._lite = PalmDetector(), LandmarkNetwork(), LandmarkNetwork(lite=True)
+    def __init__(self, threads: int | None = None) -> None:
+        self._palms = PalmDetector(threads)
+        self.landmarks, self._lite = LandmarkNetwork(False, threads), LandmarkNetwork(True, threads)
 
     def look(self, image: Image, crop: Crop, lite: bool = False) -> Detection:
         reading = (self._lite if lite else self.landmarks)(crop.cut(image))
@@ -103,7 +104,7 @@ class HandDetector:
             return self._search_beside(image, known[0], side)[1:]
         whole = _for_grey(image, replace(Crop.whole(image), tinted=any(seen.view.tinted for seen in known)))
         needed = LATER_EVIDENCE if known else FIRST_EVIDENCE
-        return self._search(image, whole, side, known, needed, sure=np.inf)[len(known) :]
+        return self._search(image, whole, side, known, needed, QUICK_SIZE if known else PALM_SIZE, np.inf)[len(known) :]
 
     def find_at(self, image: Image, crop: Crop) -> Detection:
         """A hand of either side, whose upright crop is known."""

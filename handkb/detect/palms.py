@@ -22,8 +22,8 @@ def _anchors(size: int) -> np.ndarray:
 
 
 class PalmDetector:
-    def __init__(self) -> None:
-        self._network = ImageNetwork(PALM)
+    def __init__(self, threads: int | None = None) -> None:
+        self._network = ImageNetwork(PALM, threads)
 
     def __call__(self, image: Image, view: Crop, min_score: float, size: int = PALM_SIZE) -> list[tuple[Crop, float]]:
         """Crops and scores of the palms inside `view`, best first. Overlapping boxes are averaged by score."""

@@ -43,6 +43,7 @@ class HandEstimator:
     On a CPU, ONNX Runtime runs the checkpoint if it can. With `runtime="torch"`, and on a GPU, torch does.
     `refine` overrides whether a hand is moved onto the detected keypoints and out of self-collision.
     `thorough` searches long in a photo that shows no hand at first. It also finds small hands in large photos.
+    `threads` is how many one call may use in ONNX Runtime. Callers in parallel are faster if they divide the cores.
     """
 
     def __init__(
@@ -54,9 +55,11 @@ class HandEstimator:
         runtime: Literal["auto", "torch"] = "auto",
         refine: bool | None = None,
         thorough: bool = False,
+        threads: int | None = None,
     ) -> None:
         if runtime not in ("auto", "torch"):
             raise InputError(f"runtime is {runtime!r}; expected 'auto' or 'torch'")
+        self._threads = threads
         self._manifest = manifest = read_manifest(checkpoint, None if mano is None else Path(mano))
         self.architecture, self.calibration = manifest.architecture, manifest.calibration
         self.training, self.hand_model, self.weights_sha256 = manifest.training, manifest.hand, manifest.weights_sha256
@@ -64,7 +67,7 @@ class HandEstimator:
         self.device = "cpu" if is_cpu(device) else str(choose_device(device))
         self.runtime: Runtime
         if (self.device, runtime, self.architecture.encoder, self.hand_model) == ("cpu", "auto", "landmark", "open"):
-            self.runtime = OnnxRuntime(manifest, self.detector.landmarks)
+            self.runtime = OnnxRuntime(manifest, self.detector.landmarks, threads)
         else:
             with needs_full_install(f"{checkpoint}, run by torch,"):
                 from handkb.networks.torch_runtime import TorchRuntime
@@ -192,7 +195,7 @@ class HandEstimator:
 
     @cached_property
     def detector(self) -> HandDetector:
-        return HandDetector()
+        return HandDetector(self._threads)
 
     @cached_property
     def model(self) -> "HandModel":

@@ -30,14 +30,15 @@ class Gltf:
         """Of scalars, vectors or 4 x 4 matrices. Unsigned numbers are stored as bytes."""
         dtype, component = _COMPONENTS[rows.dtype.kind]
         rows = rows.astype(dtype).reshape(len(rows), -1)
+        columns = np.ascontiguousarray(rows.T)
         return self.add(
             "accessors",
             bufferView=self.view(rows.tobytes(), **({"target": target} if target else {})),
             componentType=component,
             count=len(rows),
             type=_TYPES[rows.shape[1]],
-            min=rows.min(0).tolist(),
-            max=rows.max(0).tolist(),
+            min=columns.min(1).tolist(),
+            max=columns.max(1).tolist(),
         )
 
     def mesh_node(self, name: str, faces: np.ndarray, material: int, **attributes: np.ndarray) -> int:

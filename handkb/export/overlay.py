@@ -16,7 +16,7 @@ from handkb.hand.skeleton import KEYPOINT_PARENTS, reflection
 from handkb.imaging.crop import Crop, Image
 from handkb.imaging.raster import Light, draw_mesh, shade, vertex_normals
 
-OPACITY = 0.85
+OPACITY, OVERSAMPLING = 0.85, 1.5
 MIN_CAPTIONED_PX = 200
 _legend = lru_cache(4)(legend)
 
@@ -26,7 +26,7 @@ def overlay(image: Image, hands: Sequence[Hand], numbers: Sequence[int] = ()) ->
     for hand in sorted(hands, key=lambda hand: -hand.joints_m[:, 2].mean()):
         colours = shade(radius_colours(hand.vertex_radius_mm), vertex_normals(hand.vertices_m, hand.faces), Light())
         points_px = hand.camera.project(hand.vertices_m)
-        image = draw_mesh(image, points_px, hand.vertices_m[:, 2], hand.faces, colours, OPACITY)
+        image = draw_mesh(image, points_px, hand.vertices_m[:, 2], hand.faces, colours, OPACITY, OVERSAMPLING)
     picture = PIL.Image.fromarray(image)
     if hands and min(picture.size) >= MIN_CAPTIONED_PX:
         _caption(picture, hands, numbers or range(1, len(hands) + 1))

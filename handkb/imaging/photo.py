@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,12 +13,13 @@ from typing import BinaryIO
 
 import numpy as np
 import PIL.Image
+import PIL.ImageOps
 from PIL.ExifTags import IFD, Base
 from pillow_heif import register_heif_opener
 
 from handkb.imaging.crop import Image
 from handkb.imaging.exposure import brightened
-from handkb.imaging.pixels import array_as_rgb, upright_rgb
+from handkb.imaging.pixels import array_as_rgb, as_rgb
 from handkb.support.errors import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS, InputError, check_bytes, check_pixels, unreadable
 from handkb.support.threads import SharedSetting
 
@@ -122,11 +124,15 @@ def _without_pillows_limit() -> Iterator[None]:
 
 
 def _from_pillow(image: PIL.Image.Image) -> Photo:
-    _, equivalent_mm = _exif(image)  # A TIFF's is out of reach once it is loaded,
+    _, equivalent_mm = _exif(image)  # A TIFF's is out of reach once it is loaded.
     image.load()
-    orientation, _ = _exif(image)  # and by then Pillow has turned it.
+    if _exif(image)[0] > 1:
+        with suppress(
+            TypeError, ValueError, struct.error
+        ):  # It turns first, and then rewrites EXIF, which may be damaged.
+            PIL.ImageOps.exif_transpose(image := image.copy(), in_place=True)
     focal_px = equivalent_mm * math.hypot(*image.size) / _FILM_DIAGONAL_MM
-    return Photo(upright_rgb(image, orientation), focal_px if focal_px > 0 else None)
+    return Photo(as_rgb(image), focal_px if focal_px > 0 else None)
 
 
 def _exif(image: PIL.Image.Image) -> tuple[int, int]:

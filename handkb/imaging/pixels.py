@@ -1,36 +1,23 @@
-"""From a decoded picture of any mode and orientation, or an array, to upright 8-bit RGB."""
+"""From a decoded picture of any mode, or an array, to 8-bit RGB."""
 
 import io
 from contextlib import suppress
 
 import numpy as np
 import PIL.Image
-from PIL.Image import Transpose
 
 from handkb.imaging.crop import Image
 from handkb.support.errors import InputError
 
-_TURNS = {
-    2: Transpose.FLIP_LEFT_RIGHT,
-    3: Transpose.ROTATE_180,
-    4: Transpose.FLIP_TOP_BOTTOM,
-    5: Transpose.TRANSPOSE,
-    6: Transpose.ROTATE_270,
-    7: Transpose.TRANSVERSE,
-    8: Transpose.ROTATE_90,
-}
-"""By EXIF's orientation."""
 _STRIP_PIXELS = 1_000_000
 
 
-def upright_rgb(image: PIL.Image.Image, orientation: int = 1) -> Image:
+def as_rgb(image: PIL.Image.Image) -> Image:
     """What is transparent becomes white."""
     if image.mode[0] in "IF":
         image = PIL.Image.fromarray(_eight_bit(np.asarray(image), image.mode))
     if image.mode == "CMYK":
         image = _through_its_profile(image)
-    if orientation in _TURNS:
-        image = image.transpose(_TURNS[orientation])
     pixels, rows = np.empty((image.height, image.width, 3), np.uint8), max(_STRIP_PIXELS // image.width, 1)
     for top in range(0, image.height, rows):  # Converting it whole would take several copies of a large photo.
         strip = image.crop((0, top, image.width, min(top + rows, image.height)))
@@ -49,7 +36,7 @@ def array_as_rgb(array: np.ndarray) -> Image:
     if array.size == 0 or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
         advice = "; for channels first, use transpose(1, 2, 0)" if array.ndim == 3 and len(array) in (1, 3, 4) else ""
         raise InputError(f"the image array has shape {array.shape}; expected (height, width, 3) in RGB order{advice}")
-    return np.ascontiguousarray(array) if array.shape[2:] == (3,) else upright_rgb(PIL.Image.fromarray(array))
+    return np.ascontiguousarray(array) if array.shape[2:] == (3,) else as_rgb(PIL.Image.fromarray(array))
 
 
 def _eight_bit(grey: np.ndarray, mode: str) -> np.ndarray:

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from handkb.imaging.crop import Image
 
 _MAX_SIDE = 1400
-"""A mesh is drawn at up to twice its size in the picture, but never wider than this, and then resampled."""
+"""A mesh is drawn larger than it is in the picture, but never wider than this, and then resampled."""
 _NEAR_M = 1e-3
 
 
@@ -23,11 +23,10 @@ class Light:
 
 
 def vertex_normals(vertices: Float[np.ndarray, "v 3"], faces: Int[np.ndarray, "f 3"]) -> Float[np.ndarray, "v 3"]:
-    a, b, c = vertices[faces.T]
-    normals = np.column_stack(
-        [np.bincount(faces.ravel(), n.repeat(3), len(vertices)) for n in np.cross(b - a, c - a).T]
-    )
-    return np.asarray(normals / (np.linalg.norm(normals, axis=-1, keepdims=True) + 1e-20))
+    corners = np.ascontiguousarray(faces.T)
+    a, b, c = np.ascontiguousarray(vertices.T).take(corners, 1).swapaxes(0, 1)
+    normals = [np.bincount(corners.ravel(), np.tile(n, 3), len(vertices)) for n in np.cross(b - a, c - a, axis=0)]
+    return np.asarray((normals / (np.linalg.norm(normals, axis=0) + 1e-20)).T)
 
 
 def shade(
@@ -46,6 +45,7 @@ def draw_mesh(
     faces: Int[np.ndarray, "f 3"],
     colours: Float[np.ndarray, "v 3"],
     opacity: float = 1.0,
+    oversampling: float = 2.0,
 ) -> Image:
     """A copy of `image` with the mesh over it, its edges antialiased."""
     result = image.copy()
@@ -53,7 +53,7 @@ def draw_mesh(
     high = np.minimum(np.ceil(points_px.max(0)) + 1, image.shape[1::-1]).astype(int)
     if (high <= low).any():
         return result
-    size = np.ceil((high - low) * min(2.0, _MAX_SIDE / (high - low).max())).astype(int)
+    size = np.ceil((high - low) * min(oversampling, _MAX_SIDE / (high - low).max())).astype(int)
     points = (points_px - low + 0.5) * (size / (high - low)) - 0.5
     layer = rasterise(points, depths_m, faces, np.column_stack([colours.clip(0, 255), np.ones(len(colours))]), size)
     resampling = cv2.INTER_AREA if size[0] >= (high - low)[0] else cv2.INTER_LINEAR
@@ -73,37 +73,39 @@ def rasterise(
 ) -> Float[np.ndarray, "height width channels"]:
     """At each pixel, `values` on the nearest triangle, or zero. Triangles that face away are not drawn."""
     width, height = size
-    corners = points_px[faces]
-    homogeneous = np.concatenate([corners, np.ones((len(faces), 3, 1))], -1)
-    # Each barycentric weight is a plane over the picture: (x, y, 1) . planes / area.
-    planes = np.cross(np.roll(homogeneous, -1, 1), np.roll(homogeneous, -2, 1))
-    areas = planes[..., 2].sum(1)
-    drawn = (areas < -1e-9) & (depths_m[faces] > _NEAR_M).all(1)
-    faces, corners, planes = faces[drawn], corners[drawn], planes[drawn] / areas[drawn, None, None]
+    # The three corners are the first axis throughout: NumPy is slow to reduce a short last one.
+    corners = np.ascontiguousarray(faces.T)
+    (x0, x1, x2), (y0, y1, y2) = points_px[:, 0][corners], points_px[:, 1][corners]
+    areas = (x1 - x0) * (y2 - y0) - (x2 - x0) * (y1 - y0)
+    drawn = np.flatnonzero((areas < -1e-9) & (depths_m[corners].min(0) > _NEAR_M))
+    corners, areas = corners[:, drawn], areas[drawn]
+    xs, ys = points_px[:, 0][corners], points_px[:, 1][corners]
+    # Each barycentric weight is a plane over the picture: by_x * x + by_y * y + offset.
+    (xa, xb), (ya, yb) = ((each[[1, 2, 0]], each[[2, 0, 1]]) for each in (xs, ys))
+    by_x, by_y, offset = (ya - yb) / areas, (xb - xa) / areas, (xa * yb - xb * ya) / areas
 
     # A span is one row of one triangle: where all three weights are positive.
-    top, bottom = np.ceil(corners[..., 1].min(1)).clip(0), np.floor(corners[..., 1].max(1)).clip(max=height - 1)
-    face, y = _runs(top, bottom)
-    slopes, starts = planes[face, :, 0], planes[face, :, 1] * y[:, None] + planes[face, :, 2]
-    crossings = -(starts + 1e-9) / np.where(slopes == 0, 1, slopes)
-    left = np.ceil(np.where(slopes > 0, crossings, 0).max(1)).clip(0, width)
-    right = np.floor(np.where(slopes < 0, crossings, width).min(1)).clip(-1, width - 1)
-    span, x = _runs(left, right)
+    face, y = _runs(np.ceil(ys.min(0)).clip(0), np.floor(ys.max(0)).clip(max=height - 1))
+    slopes, starts = by_x.take(face, 1), by_y.take(face, 1) * y + offset.take(face, 1)
+    crossings = -(starts + 1e-9) / (slopes + (slopes == 0))
+    left = np.ceil((crossings * (slopes > 0)).max(0)).clip(0, width)
+    right = np.floor(np.where(slopes < 0, crossings, width).min(0)).clip(-1, width - 1)
+    span, along = _runs(0 * left, right - left)
+    pixel = (y * width + left.astype(int)).take(span) + along
 
     # Barycentric weights over depth are linear along a span, and their sum is one over the pixel's depth.
-    inverse = (1 / depths_m.clip(_NEAR_M))[faces][face]
-    first, step = (starts + slopes * left[:, None]) * inverse, slopes * inverse
-    along, pixel = x - left[span], y[span] * width + x
-    nearness = first.sum(1)[span] + step.sum(1)[span] * along
-    nearest = np.zeros(width * height)
+    corners = corners.take(face, 1)
+    inverse = (1 / depths_m.clip(_NEAR_M)).take(corners)
+    first, step = ((part * inverse).astype(np.float32) for part in (starts + slopes * left, slopes))
+    weights = first.take(span, 1) + step.take(span, 1) * along.astype(np.float32)
+    nearness, nearest = weights.sum(0), np.zeros(width * height, np.float32)
     np.maximum.at(nearest, pixel, nearness)
-    seen = np.flatnonzero(nearness == nearest[pixel])
-    span, along, pixel, nearness = span[seen], along[seen, None], pixel[seen], nearness[seen, None]
-    weights = (first.take(span, 0) + step.take(span, 0) * along) / nearness
-    corner_values = values.astype(np.float32).take(faces[face].take(span, 0), 0)
-    picture = np.zeros((width * height, values.shape[1]), np.float32)
-    picture[pixel] = np.einsum("nk,nkc->nc", weights.astype(np.float32), corner_values)
-    return picture.reshape(height, width, -1)
+    seen = np.flatnonzero(nearness == nearest.take(pixel))
+    weights, corners = weights.take(seen, 1) / nearness.take(seen), corners.take(span.take(seen), 1)
+    blended = np.einsum("kn,knc->nc", weights, values.astype(np.float32).take(corners, 0))
+    rows = np.full(width * height, len(seen))
+    rows[pixel.take(seen)] = np.arange(len(seen))
+    return np.vstack([blended, np.zeros_like(values[:1], np.float32)]).take(rows, 0).reshape(height, width, -1)
 
 
 def _runs(first: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -36,12 +36,14 @@ def onnx_model(file: WheelFile) -> bytes:
 class ImageNetwork:
     """One square RGB image in, a list of arrays out."""
 
-    def __init__(self, file: WheelFile) -> None:
+    def __init__(self, file: WheelFile, threads: int | None = None) -> None:
         model = onnx_model(file)
-        self._session = cache(lambda side: Session(model, fixed={"batch": 1, "side": side}))
+        self._session = cache(lambda side: Session(model, threads, {"batch": 1, "side": side}))
 
     def __call__(self, image: UInt8[np.ndarray, "size size 3"]) -> list[np.ndarray]:
-        batch = np.multiply(cv2.split(image), np.float32(1 / 255))[None]
+        batch = np.empty((1, 3, *image.shape[:2]), np.float32)
+        for plane, channel in zip(batch[0], cv2.split(image), strict=True):
+            np.multiply(channel, np.float32(1 / 255), out=plane)
         return [output[0] for output in self._session(len(image))(batch)]
 
 
@@ -66,8 +68,8 @@ class Landmarks:
 class LandmarkNetwork:
     """Reads an upright 224² crop of one hand. The `lite` one takes half the time, and has other features."""
 
-    def __init__(self, lite: bool = False) -> None:
-        self._network = ImageNetwork(downloads.LANDMARK_LITE if lite else downloads.LANDMARK)
+    def __init__(self, lite: bool = False, threads: int | None = None) -> None:
+        self._network = ImageNetwork(downloads.LANDMARK_LITE if lite else downloads.LANDMARK, threads)
 
     def __call__(self, crop: UInt8[np.ndarray, "224 224 3"]) -> Landmarks:
         points, presence, right, world, *maps, features = self._network(crop)

@@ -18,7 +18,7 @@ from handkb.support.errors import CheckpointError
 
 
 class OnnxRuntime:
-    def __init__(self, manifest: Manifest, landmarks: LandmarkNetwork) -> None:
+    def __init__(self, manifest: Manifest, landmarks: LandmarkNetwork, threads: int | None = None) -> None:
         def translate() -> Arrays:
             from handkb.runtime.heads_graph import heads_graph  # It loads onnx, which later runs do without.
 
@@ -31,7 +31,7 @@ class OnnxRuntime:
         arrays = cached(f"{manifest.weights_sha256} {manifest.architecture}", translate)
         rig.label_offsets_m = OFFSET_UNIT_M * arrays["label_offsets"]
         self._landmarks, self._stages = landmarks, manifest.architecture.tuned_stages
-        self._heads = Session(arrays["model"].tobytes(), None if self._stages else 1)
+        self._heads = Session(arrays["model"].tobytes(), threads if self._stages else 1)
 
     def encode(self, crops: Sequence[Image]) -> np.ndarray:
         return np.stack([self._landmarks(crop).encoding(self._stages) for crop in crops])

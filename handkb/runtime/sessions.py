@@ -49,6 +49,7 @@ class Session:
         options.intra_op_num_threads = threads or min(cores(), MAX_THREADS)
         # Networks take turns on the same cores; an idle one must not spin.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.dynamic_block_base", "4")  # Shares out small layers more evenly.
         self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         self._input = self._session.get_inputs()[0].name
 
