@@ -11,15 +11,17 @@ if TYPE_CHECKING:
     from handkb.estimate.hand import Hand
     from handkb.export.exports import export_hands
     from handkb.hand.camera import Camera
+    from handkb.hand.camera_rig import read_rig
     from handkb.hand.rig import HandMesh
     from handkb.imaging.photo import read_photo
     from handkb.imaging.video import read_camera, read_video
     from handkb.track.tracker import Tracker, track_video
+    from handkb.track.views import ViewsTracker
 
 __all__ = [
     *("CheckpointError", "DependencyError", "DownloadError", "HandkbError", "InputError"),
-    *("Camera", "Hand", "HandEstimator", "HandMesh", "Tracker"),
-    *("export_hands", "read_camera", "read_photo", "read_video", "track_video"),
+    *("Camera", "Hand", "HandEstimator", "HandMesh", "Tracker", "ViewsTracker"),
+    *("export_hands", "read_camera", "read_photo", "read_rig", "read_video", "track_video"),
 ]
 __version__ = "0.1.0"
 
@@ -28,10 +30,12 @@ _MODULES = {
     "estimate.hand": ["Hand"],
     "export.exports": ["export_hands"],
     "hand.camera": ["Camera"],
+    "hand.camera_rig": ["read_rig"],
     "hand.rig": ["HandMesh"],
     "imaging.photo": ["read_photo"],
     "imaging.video": ["read_camera", "read_video"],
     "track.tracker": ["Tracker", "track_video"],
+    "track.views": ["ViewsTracker"],
 }
 compat.forward_old_modules()
 

@@ -42,7 +42,7 @@ def fit(
         try:
             earlier_result(beside(out / stem, "json"))
             photo = album.read(name)
-            camera = given or photo_camera(photo, 0)
+            camera = given.for_picture(photo.pixels.shape[1::-1]) if given else photo_camera(photo, 0)
             hands = [
                 estimator.from_keypoints(points_px, known or side, camera=camera, hand_length_m=length_m)
                 for points_px, known in photos[name]

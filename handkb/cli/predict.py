@@ -12,9 +12,11 @@ from handkb.estimate.estimator import HandEstimator
 from handkb.estimate.placement import check_length
 from handkb.export.exports import Export
 from handkb.export.job import Job, Options, Outcome
+from handkb.export.views_job import ViewsJob, rig_for
+from handkb.hand.camera_rig import Unit
 from handkb.hand.intrinsics import read_intrinsics
 from handkb.hand.skeleton import Side
-from handkb.imaging.video import is_video
+from handkb.imaging.video import frame_count, is_video
 from handkb.runtime.sessions import MAX_THREADS
 from handkb.support.progress import progress
 from handkb.support.threads import cores
@@ -41,6 +43,9 @@ def predict(
     mirrored: bool = False,
     fill_gaps: bool = False,
     thorough: bool = False,
+    views: bool = False,
+    rig: Path | None = None,
+    rig_unit: Unit | None = None,
 ) -> int:
     """Write STEM.json, STEM.overlay.jpg and STEM.glb for each photo; STEM.jsonl, .overlay.mp4 and .csv for a video.
 
@@ -61,6 +66,9 @@ def predict(
         mirrored: The inputs are mirror images, as selfies often are. The results are of the picture flipped back.
         fill_gaps: In a video, interpolate a hand that is lost for up to a third of a second, and mark it as filled.
         thorough: Search long in a photo that shows no hand at first, and for small hands in a large one.
+        views: The inputs are photos of one pose, or clips that start together. Fuse them into STEM.views.
+        rig: For --views, the calibrated cameras: Anipose's or FreeMoCap's TOML, OpenCV's stereo YAML, or our JSON.
+        rig_unit: Of the rig's translations. By default millimetres, unless the file states one.
     """
     if not inputs:
         report("predict needs at least one photo, video or folder; see handkb predict --help")
@@ -69,6 +77,12 @@ def predict(
     options = Options(
         cropped, box, side, read_intrinsics(intrinsics), length_m, max_hands, export, mano, mirrored, fill_gaps
     )
+    if views:
+        estimator = HandEstimator(checkpoint, device, mano=mano, thorough=thorough)
+        return _fuse(ViewsJob(estimator, checkpoint, inputs, options, rig_for(inputs, rig, rig_unit)), out)
+    if rig or rig_unit:
+        report("--rig is for several views of one hand; add --views")
+        return WRONG_CALL
     if not (stems := {path: out / stem for path, stem in name_photos(inputs, failed).items()}):
         return FAILED
     videos = set(filter(is_video, stems))
@@ -92,3 +106,16 @@ def predict(
     for path in sorted(videos):
         show(job.video(path))
     return failed.status
+
+
+def _fuse(job: ViewsJob, out: Path) -> int:
+    stem, names = out / f"{job.paths[0].stem[:50]}.views", " + ".join(map(str, job.paths))
+    if job.is_video:
+        with progress("Fusing", frame_count(job.paths[0])) as advance:
+            result = job.write_video(stem, advance)
+        print(one_line(f"{names}: {result} -> {result.files[0]}"))
+        return 0
+    hands, files = job.write_photos(stem)
+    found = "; ".join(f"{hand.side} hand, {hand.verdict}: {hand.reason}" for hand in hands)
+    print(one_line(f"{names}: {found or 'no hand found'} -> {files['json']}"))
+    return 0

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from handkb.detect.detection import Detection
 from handkb.estimate.error_bars import ErrorBars, aleatoric_m, angle_intervals, error_bars
 from handkb.estimate.error_cues import Cues, error_cues
-from handkb.estimate.hand import Hand, Radii, Verdict
+from handkb.estimate.hand import Hand, Radii, Verdict, View
 from handkb.estimate.placement import relative_radius, wrist_depth_m, wrist_transform
 from handkb.estimate.refinement import Keypoints, Placement, fit_to_keypoints, resolve_collisions
 from handkb.estimate.verdict import Doubts, judge
@@ -58,27 +58,31 @@ class Estimate:
     wrist_reach: float | None
     """The 90 % point of the error of the wrist's log depth, if the size and the lens were known."""
     filled: bool = False
+    scale: float | None = None
+    """The true size over the hand model's, if calibrated views gave it. `hand` applies it, about the camera."""
+    views: tuple[View | None, ...] = ()
 
     @property
     def knuckle_m(self) -> Float[np.ndarray, "3"]:
         linear, translation_m = Placement.of(self.T_camera_wrist, self.source.side)
-        return np.asarray(linear @ self.skeleton.joints_m[KNUCKLE] + translation_m)
+        return np.asarray(linear @ self.skeleton.joints_m[KNUCKLE] + translation_m) * (self.scale or 1)
 
     def moved(self, pose: np.ndarray, shape: np.ndarray, rotation: np.ndarray, knuckle_m: np.ndarray) -> "Estimate":
         """With other parameters and the same error bars."""
         skeleton, transform = self.rig.within_limits(pose, shape), np.eye(4)
         from_wrist_m = rotation @ reflection(self.source.side) @ skeleton.joints_m[KNUCKLE]
-        transform[:3, :3], transform[:3, 3] = rotation, knuckle_m - from_wrist_m
+        transform[:3, :3], transform[:3, 3] = rotation, knuckle_m / (self.scale or 1) - from_wrist_m
         return replace(self, skeleton=skeleton, T_camera_wrist=transform)
 
     def hand(self, length_m: float | None = None) -> Hand:
         """A measured `length_m` scales the hand about the camera, which keeps its picture."""
         (pose, shape, joints_m, rotations), bars, source = self.skeleton, self.bars, self.source
-        scale = 1.0 if length_m is None else length_m / bone_length_m(joints_m)
+        scale = (self.scale or 1.0) if length_m is None else length_m / bone_length_m(joints_m)
         mesh = self.rig.mesh(self.skeleton, scale * self.T_camera_wrist, source.side)
         transform = self.T_camera_wrist.copy()
         transform[:3, 3] *= scale
         whole, epistemic, aleatoric = (Radii(scale * j, scale * d, scale * v, angles) for j, d, v, angles in bars[:3])
+        sized = length_m is not None or self.scale is not None
         return Hand(
             side=source.side,
             score=source.score,
@@ -101,13 +105,14 @@ class Estimate:
             hidden=self.doubts.hidden,
             verdict=self.verdict,
             reason=self.reason,
-            wrist_depth_m=wrist_depth_m(float(transform[2, 3]), self.camera, self.wrist_reach, length_m is not None),
+            wrist_depth_m=wrist_depth_m(float(transform[2, 3]), self.camera, self.wrist_reach, sized),
             scale=scale,
             bone_rotations=rotations,
             hand_model=self.rig.name,
             occlusion=self.doubts.occlusion,
             filled=self.filled,
             error_cues=self.cues,
+            views=tuple(view and view.scaled(scale / (self.scale or 1)) for view in self.views),
         )
 
 

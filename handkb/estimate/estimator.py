@@ -14,10 +14,14 @@ from handkb.compat import old_attributes
 from handkb.detect.detection import CLEAR_ODDS, Detection
 from handkb.detect.detector import HandDetector
 from handkb.estimate.assembly import Estimate, HandCrop, assemble, hidden_joints, refined
+from handkb.estimate.from_joints import hand_from_joints
 from handkb.estimate.from_keypoints import estimate_from_keypoints
+from handkb.estimate.from_views import estimate_from_views, prepare_views, view_names
+from handkb.estimate.fusion import shipped_model
 from handkb.estimate.hand import Hand
 from handkb.estimate.placement import check_length, photo_camera
-from handkb.hand.camera import Camera
+from handkb.hand.camera import Camera, CameraLike, as_camera
+from handkb.hand.conventions import Convention, check_convention
 from handkb.hand.rig import HandMesh
 from handkb.hand.skeleton import SIDES, Side
 from handkb.imaging.crop import Crop
@@ -82,7 +86,7 @@ class HandEstimator:
         cropped: bool = False,
         side: Side | None = None,
         box: Sequence[float] | None = None,
-        camera: Camera | None = None,
+        camera: CameraLike | None = None,
         hand_length_m: float | None = None,
     ) -> list[Hand]:
         """The hands of a photo, best first.
@@ -103,19 +107,40 @@ class HandEstimator:
         cropped: bool = False,
         side: Side | None = None,
         box: Sequence[float] | None = None,
-        camera: Camera | None = None,
+        camera: CameraLike | None = None,
         hand_length_m: float | None = None,
     ) -> list[list[Hand]]:
         """`predict` of each photo. The hands of all of them pass through the checkpoint together."""
         if isinstance(images, str | os.PathLike):
             raise InputError(f"{images}: predict_batch takes a list of photos; use predict for one")
         check_length(hand_length_m)
-        photos = [read_photo(image) for image in images]
+        photos, lens = [read_photo(image) for image in images], as_camera(camera)
         located = [(photo, self.locate(photo, cropped, side, box)) for photo in photos]
         features = [self.encode(photo, crops) for photo, crops in located if crops]
         outputs = iter(self.runtime.regress(np.concatenate(features)) if features else ())
-        placed = [self.place(photo, crops, [next(outputs) for _ in crops], camera) for photo, crops in located]
+        placed = [self.place(photo, crops, [next(outputs) for _ in crops], lens) for photo, crops in located]
         return [[estimate.hand(hand_length_m) for estimate in estimates] for estimates in placed]
+
+    @one_blas_thread()
+    def predict_views(
+        self,
+        images: Sequence[PhotoLike],
+        cameras: Sequence[CameraLike] | None = None,
+        T_camera_world: Sequence[ArrayLike] | None = None,
+        cropped: bool = False,
+        side: Side | None = None,
+        hand_length_m: float | None = None,
+    ) -> list[Hand]:
+        """The hands that two or more photos of one pose show together, in the first view's camera frame.
+
+        `cameras` and `T_camera_world` have one entry for each view. With both, a hand gets its true size and place.
+        Their translations are in metres, or in any unit if `hand_length_m` is given.
+        """
+        if isinstance(images, str | os.PathLike):
+            raise InputError(f"{images}: predict_views takes a list of photos; use predict for one")
+        any_unit = check_length(hand_length_m) is not None
+        fuser, lenses = prepare_views(view_names(images), self.calibration, cameras, T_camera_world, any_unit)
+        return [each.hand(hand_length_m) for each in estimate_from_views(self, images, fuser, lenses, cropped, side)]
 
     @one_blas_thread()
     def locate(
@@ -158,6 +183,7 @@ class HandEstimator:
     ) -> list[Estimate]:
         """Give the ensemble's outputs their error bars, and put them before one camera."""
         pairs, estimates = list(zip(crops, outputs, strict=True)), []
+        camera = camera and camera.for_picture(photo.pixels.shape[1::-1])
         for source, output in pairs:
             camera = camera or photo_camera(photo, max(o.scale * s.crop.size_px / 2 for s, o in pairs))
             seen_px = source.detection.keypoints_px if source.detection else np.full((21, 2), np.nan)
@@ -168,10 +194,10 @@ class HandEstimator:
 
     @one_blas_thread()
     def reconstruct(
-        self, photo: Photo, targets: Sequence[HandCrop], encoded: np.ndarray, camera: Camera | None = None
+        self, photo: Photo, targets: Sequence[HandCrop], encoded: np.ndarray, camera: CameraLike | None = None
     ) -> list[Hand]:
         """The rest of `predict`, after `locate` and `encode`."""
-        return [estimate.hand() for estimate in self.place(photo, targets, self.runtime.regress(encoded), camera)]
+        return [each.hand() for each in self.place(photo, targets, self.runtime.regress(encoded), as_camera(camera))]
 
     @one_blas_thread()
     def from_keypoints(
@@ -179,13 +205,23 @@ class HandEstimator:
         keypoints_px: ArrayLike,
         side: Side | None = None,
         *,
-        camera: Camera | None = None,
+        camera: CameraLike | None = None,
         size_px: tuple[int, int] | None = None,
         hand_length_m: float | None = None,
     ) -> Hand:
         """The hand that best explains 21 points, of which some may be NaN. Without a camera, give the photo's size."""
-        estimate = estimate_from_keypoints(self.rig, keypoints_px, check_side(side), camera, size_px)
+        estimate = estimate_from_keypoints(self.rig, keypoints_px, check_side(side), as_camera(camera), size_px)
         return estimate.hand(check_length(hand_length_m))
+
+    @one_blas_thread()
+    def from_joints(self, joints_m: ArrayLike, side: Side, convention: Convention = "mano") -> Hand:
+        """The hand that best explains 21 3D points in metres, in their own frame, which may be any right-handed one.
+
+        `convention` says where their source puts the joints. The error bars take the points to be true.
+        """
+        if check_side(side) is None:
+            raise InputError("from_joints needs the side: 'left' or 'right'")
+        return hand_from_joints(self.rig, joints_m, side, check_convention(convention), shipped_model().usual_misfit)
 
     def rebuild(
         self, pose: np.ndarray, shape: np.ndarray, T_camera_wrist: np.ndarray, side: Side, scale: float = 1.0

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from functools import cache
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,6 +56,10 @@ def estimate_from_keypoints(
     known = np.isfinite(points_px).all(-1)
     low, high = points_px[known].min(0), points_px[known].max(0)
     crop = Crop(tuple((low + high) / 2), 1.6 * max(high - low))
+    if size_px is not None:
+        if np.shape(size_px) != (2,) or not all(isinstance(n, Real) and n >= 1 for n in size_px):
+            raise InputError(f"size_px is {size_px}; expected the width and the height, as in image.shape[1::-1]")
+        camera = camera and camera.for_picture(tuple(size_px))
     camera = camera or guessed_camera(size_px or tuple(low + high + 1), max(high - low) / HAND_M)
     seen, lifter = (
         Keypoints(np.nan_to_num(points_px), np.where(known, SIGMA * crop.size_px / 2, np.inf)),

@@ -1,6 +1,6 @@
 """What the estimator says about one hand."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -37,6 +37,19 @@ class Radii(NamedTuple):
     depth_mm: Float[np.ndarray, "21"]
     vertex_mm: Float[np.ndarray, " vertices"]
     angle_deg: Float[np.ndarray, "15 3"]
+
+
+class View(NamedTuple):
+    """One of the pictures that were fused into a hand."""
+
+    camera: Camera
+    T_view_camera: Float[np.ndarray, "4 4"]
+    """From the frame of the hand's own camera, which is the first view's, into this view's."""
+
+    def scaled(self, factor: float) -> "View":
+        transform = self.T_view_camera.copy()
+        transform[:3, 3] *= factor
+        return View(self.camera, transform)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +92,7 @@ class Hand:
     reason: str = ""
     wrist_depth_m: Interval | None = None
     scale: float = 1.0
-    """The mesh is the hand model's times this. It is 1 unless a measured length was given."""
+    """The mesh is the hand model's times this. It is 1 unless a measured length or calibrated views gave the size."""
     bone_rotations: Float[np.ndarray, "16 3 3"] = field(default_factory=lambda: np.tile(np.eye(3), (16, 1, 1)))
     """Of the right-hand model's bones, from the straight hand."""
     hand_model: str = "open"
@@ -90,6 +103,23 @@ class Hand:
     """It was not seen in this frame of a video, and is interpolated between the frames around the gap."""
     error_cues: Cues | None = None
     """What the error model read, kept for training and calibrating it."""
+    views: tuple[View | None, ...] = ()
+    """For a hand from several views, one for each. None stands for a view that was not used."""
+
+    def seen_from(self, view: View) -> "Hand":
+        """The same hand in the frame and the pixels of one of its `views`. The error bars stay as they are."""
+        linear, shift_m = view.T_view_camera[:3, :3].T, view.T_view_camera[:3, 3]
+        joints_m = self.joints_m @ linear + shift_m
+        return replace(
+            self,
+            joints_m=joints_m,
+            vertices_m=self.vertices_m @ linear + shift_m,
+            keypoints_px=view.camera.project(joints_m),
+            T_camera_wrist=view.T_view_camera @ self.T_camera_wrist,
+            camera=view.camera,
+            wrist_depth_m=None,
+            views=(),
+        )
 
     def joints_as(self, convention: Convention | None) -> Float[np.ndarray, "21 3"]:
         """The same hand in the camera's frame, with its joints where "mano", "mediapipe" or "open" puts them.

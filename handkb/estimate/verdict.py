@@ -16,7 +16,7 @@ from handkb.runtime.manifest import Calibration
 PROMISED_MM, PROMISED_RISK = 12.0, 0.04
 MIN_SCORE, HIDDEN = 0.5, 0.5
 SIDE_IN_DOUBT = "it may be the other side's hand"
-_DIGITS = [name if name == "thumb" else f"{name} finger" for name in FINGERS]
+DIGITS = [name if name == "thumb" else f"{name} finger" for name in FINGERS]
 _PALM = [0, 1, 5, 9, 13, 17]
 
 
@@ -42,7 +42,7 @@ def judge(joint_radius_mm: Float[np.ndarray, "21"], doubts: Doubts, calibration:
     reasons = [SIDE_IN_DOUBT] if doubts.side_in_doubt else []
     if doubts.crowded > CROWDED:
         reasons.append("another hand overlaps it")
-    covered = [digit for digit, share in zip(_DIGITS, doubts.hidden[4::4], strict=True) if share > HIDDEN]
+    covered = [digit for digit, share in zip(DIGITS, doubts.hidden[4::4], strict=True) if share > HIDDEN]
     if covered := covered + ["palm"] * bool(doubts.hidden[_PALM].mean() > HIDDEN):
         names = f"{', '.join(covered[:-1])} and {covered[-1]} are" if covered[1:] else f"{covered[0]} is"
         reasons.append(f"the {names} hidden")
@@ -50,5 +50,5 @@ def judge(joint_radius_mm: Float[np.ndarray, "21"], doubts: Doubts, calibration:
     if not calibration.fitted_on:
         reasons.append("the checkpoint has not been calibrated")
     elif joint_radius_mm.mean() > (calibration.reliable_mm or PROMISED_MM):
-        reasons.append(f"{mean}, and the {_DIGITS[joint_radius_mm[4::4].argmax()]} is the least sure")
+        reasons.append(f"{mean}, and the {DIGITS[joint_radius_mm[4::4].argmax()]} is the least sure")
     return ("uncertain", "; ".join(reasons)) if reasons else ("reliable", mean)

@@ -1,7 +1,7 @@
 """FreiHAND's measures and its submission file."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from handkb.estimate.estimator import HandEstimator
 from handkb.hand.alignment import Points, align
 from handkb.hand.camera import Camera
+from handkb.imaging.photo import upright_size
 from handkb.networks.hand_model import JointLimits
 from handkb.support.files import atomic
 from handkb.support.progress import track
@@ -31,7 +32,7 @@ def predict_split(estimator: HandEstimator, split: Split) -> Predictions:
     """Each hand is scaled about the camera to the bone length that FreiHAND gives, which keeps its picture."""
     rows = []
     for index in track(range(len(split.photos)), "Evaluating"):
-        camera = Camera.from_matrix(split.intrinsics[index])
+        camera = replace(Camera.from_matrix(split.intrinsics[index]), size_px=upright_size(split.photos[index]))
         (hand,) = estimator.predict(split.photos[index], cropped=True, side="right", camera=camera)
         joints_m = hand.joints_as(split.convention)
         factor = split.scales_m[index] / np.linalg.norm(joints_m[10] - joints_m[9])

@@ -153,13 +153,17 @@ class Job:
 
     @cached_property
     def _fit_mano(self) -> Callable[[Hand], Any] | None:
-        if self.options.mano is None:
-            return None
-        with needs_full_install("--mano"):
-            from handkb.export.mano import fit_mano
-            from handkb.networks.mano import Mano
+        return mano_fitter(self.options.mano)
 
-        return partial(fit_mano, Mano(self.options.mano))
+
+def mano_fitter(file: Path | None) -> Callable[[Hand], Any] | None:
+    if file is None:
+        return None
+    with needs_full_install("--mano"):
+        from handkb.export.mano import fit_mano
+        from handkb.networks.mano import Mano
+
+    return partial(fit_mano, Mano(file))
 
 
 def _flipped(box: Sequence[float], photo: Photo) -> tuple[float, ...]:

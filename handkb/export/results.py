@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from handkb.estimate.hand import Hand, Radii
+from handkb.estimate.hand import Hand, Radii, View
 from handkb.export.glb import glb
 from handkb.export.overlay import overlay
+from handkb.hand.camera import Camera
 from handkb.hand.skeleton import ANGLES, KEYPOINTS
 from handkb.imaging.crop import Image
 from handkb.support.files import write_bytes, write_json
@@ -48,9 +49,19 @@ def hand_record(hand: Hand) -> dict[str, Any]:
         "scale": round(hand.scale, 7),
         "wrist_frame_m": hand.wrist_frame_m.round(6).tolist(),
         "wrist_depth_m": hand.wrist_depth_m and {k: round(v, 5) for k, v in hand.wrist_depth_m._asdict().items()},
-        "camera": asdict(hand.camera),
+        "camera": _camera(hand.camera),
         "angles_deg": angles,
+        **({"views": list(map(_view, hand.views))} if hand.views else {}),
     }
+
+
+def _camera(camera: Camera) -> dict[str, Any]:
+    """Without the fields that a plain pinhole leaves empty."""
+    return {name: value for name, value in asdict(camera).items() if value or name in ("cx", "cy")}
+
+
+def _view(view: View | None) -> dict[str, Any] | None:
+    return view and {"camera": _camera(view.camera), "T_view_camera": view.T_view_camera.round(7).tolist()}
 
 
 def mapped_joints(hand: Hand) -> dict[str, np.ndarray]:
@@ -61,14 +72,17 @@ def _part(radii: Radii) -> dict[str, Any]:
     return {name: values.round(2).tolist() for name, values in radii._asdict().items() if name != "vertex_mm"}
 
 
+def write_overlay(path: Path, image: Image, hands: Sequence[Hand]) -> None:
+    overlay(image, hands).save(jpeg := io.BytesIO(), "JPEG", quality=92)
+    write_bytes(path, jpeg.getvalue())
+
+
 def write_results(
-    stem: Path, image: Image, hands: Sequence[Hand], about: dict[str, str], mano: "Sequence[ManoParameters]" = ()
+    stem: Path, image: Image, hands: Sequence[Hand], about: dict[str, Any], mano: "Sequence[ManoParameters]" = ()
 ) -> dict[str, Path]:
     """Write `<stem>.overlay.jpg`, `<stem>.glb` if there is a hand, and last `<stem>.json`. Return them by suffix."""
     paths = {suffix: beside(stem, suffix) for suffix in ("overlay.jpg", "glb", "json")}
-    jpeg = io.BytesIO()
-    overlay(image, hands).save(jpeg, "JPEG", quality=92)
-    write_bytes(paths["overlay.jpg"], jpeg.getvalue())
+    write_overlay(paths["overlay.jpg"], image, hands)
     if hands:
         write_bytes(paths["glb"], glb(hands))
     else:
@@ -102,7 +116,7 @@ def csv_rows(frame: TrackedFrame) -> str:
     return "".join(rows)
 
 
-def json_line(frame: TrackedFrame, **about: str) -> str:
+def json_line(frame: TrackedFrame, **about: Any) -> str:
     hands = [{"identity": identity} | hand_record(hand) for identity, hand in frame.hands]
     record = {"format": FORMAT, **about, "frame": frame.number, "time_s": round(frame.time_s, 6), "hands": hands}
     return json.dumps(record, allow_nan=False) + "\n"

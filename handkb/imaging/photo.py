@@ -127,9 +127,7 @@ def _from_pillow(image: PIL.Image.Image) -> Photo:
     _, equivalent_mm = _exif(image)  # A TIFF's is out of reach once it is loaded.
     image.load()
     if _exif(image)[0] > 1:
-        with suppress(
-            TypeError, ValueError, struct.error
-        ):  # It turns, and then rewrites what may be damaged.
+        with suppress(TypeError, ValueError, struct.error):  # It turns, and then rewrites what may be damaged.
             PIL.ImageOps.exif_transpose(image := image.copy(), in_place=True)
     focal_px = equivalent_mm * math.hypot(*image.size) / _FILM_DIAGONAL_MM
     return Photo(as_rgb(image), focal_px if focal_px > 0 else None)

@@ -84,6 +84,12 @@ class Track:
     shapes: dict[Side, list[np.ndarray]] = field(default_factory=lambda: {side: [] for side in SIDES})
     earlier: "Track | None" = None
     """The lost track whose identity it has taken."""
+    scales: list[float | None] = field(default_factory=list)
+    """The `Estimate.scale` of its first readings from several views."""
+
+    @property
+    def scale(self) -> float | None:
+        return float(np.median(known)) if (known := [scale for scale in self.scales if scale]) else None
 
     @property
     def side(self) -> Side:
@@ -115,6 +121,8 @@ class Follower:
 
     def step(self, photo: Photo, time_s: float) -> list[Observation]:
         before, self._live = self._live, []
+        if self._camera and self._camera.source != "given" and not self._camera.suits(photo.pixels.shape[1::-1]):
+            self._camera = None
         for track in before:
             (self._live if self._follow(track, photo, time_s) else self._lost).append(track)
         self._lost = [track for track in self._lost if time_s - track.seen_s <= REMEMBERED_S]
@@ -184,7 +192,8 @@ class Follower:
         outputs = estimator.runtime.regress(estimator.encode(photo, crops))
         outputs = [self._reshaped(track.shapes[c.side], o) for (track, c), o in zip(pairs, outputs, strict=True)]
         estimates = estimator.place(photo, crops, outputs, self._camera)
-        self._camera = estimates[0].camera  # A guessed lens must not change from frame to frame.
+        # A guessed lens must not change from frame to frame. With a size, it follows a video whose own size changes.
+        self._camera = replace(estimates[0].camera, size_px=photo.pixels.shape[1::-1])
         owned = list(zip(pairs, estimates, strict=True))
         return [Observation(t, {c.side: each for (track, c), each in owned if track is t}) for t in self._live]
 

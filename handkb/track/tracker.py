@@ -13,13 +13,14 @@ from handkb.estimate.estimator import HandEstimator, check_side
 from handkb.estimate.hand import Hand
 from handkb.estimate.placement import check_length
 from handkb.hand.alignment import nearest_rotation
-from handkb.hand.camera import Camera
+from handkb.hand.camera import CameraLike, as_camera
 from handkb.hand.skeleton import Side
 from handkb.imaging.photo import PhotoLike, read_photo
 from handkb.imaging.video import Frame, read_video
 from handkb.support.errors import InputError
 from handkb.support.threads import one_blas_thread
 from handkb.track import smoothing
+from handkb.track.depth_bias import DepthBias
 from handkb.track.following import SHAPE_FRAMES, Follower, Observation
 
 LOOK_AHEAD = SHAPE_FRAMES + 5
@@ -58,7 +59,7 @@ class Tracker:
         self,
         estimator: HandEstimator | None = None,
         *,
-        camera: Camera | None = None,
+        camera: CameraLike | None = None,
         hand_length_m: float | None = None,
         side: Side | None = None,
         max_hands: int = 2,
@@ -68,8 +69,9 @@ class Tracker:
         if max_hands < 1:
             raise InputError(f"max_hands must be at least 1, not {max_hands}")
         self._length_m, self._smooth, self._fill_gaps = check_length(hand_length_m), smooth, fill_gaps
-        self._follower = Follower(estimator or HandEstimator(), camera, check_side(side), max_hands)
+        self._follower = Follower(estimator or HandEstimator(), as_camera(camera), check_side(side), max_hands)
         self._states: dict[tuple[int, Side], smoothing.State] = {}
+        self._biases: dict[tuple[int, Side], DepthBias] = {}
         self._time_s = -math.inf
 
     @one_blas_thread()
@@ -79,7 +81,7 @@ class Tracker:
 
     def run(self, frames: Iterable[Frame]) -> Iterator[TrackedFrame]:
         """The hands of every frame. Later frames smooth them too, and correct their sides."""
-        tracked = self._with_hindsight(self._with_settled_sides(frames))
+        tracked = self._with_hindsight(self.observations(frames))
         for frame in _with_gaps_filled(tracked) if self._fill_gaps else tracked:
             yield TrackedFrame(frame.number, frame.time_s, self._hands(frame.estimates))
 
@@ -90,8 +92,8 @@ class Tracker:
         self._time_s = time_s
         return self._follower.step(read_photo(image), time_s)
 
-    def _with_settled_sides(self, frames: Iterable[Frame]) -> Iterator[tuple[float, list[Observation]]]:
-        """A frame waits until the side of each of its hands can no longer change."""
+    def observations(self, frames: Iterable[Frame]) -> Iterator[tuple[float, list[Observation]]]:
+        """Each frame's time and hands, not smoothed. A frame waits until the side of each of its hands can no longer change."""
         waiting: deque[tuple[float, list[Observation]]] = deque()
         for pixels, time_s in frames:
             waiting.append((time_s, self._observe(pixels, time_s)))
@@ -110,9 +112,14 @@ class Tracker:
 
     def _filter(self, observations: list[Observation], time_s: float) -> _Filtered:
         self._states = {n: state for n, state in self._states.items() if time_s - state.time_s <= smoothing.MAX_GAP_S}
+        self._biases = {key: bias for key, bias in self._biases.items() if key in self._states}
         filtered = []
         for seen in sorted(observations, key=lambda seen: seen.track.identity):
-            key, reading = (seen.track.identity, seen.track.side), smoothing.reading_of(seen.tracked()[1])
+            key, (_, estimate) = (seen.track.identity, seen.track.side), seen.tracked()
+            if estimate.scale is None and estimate.T_camera_wrist[2, 3] > 0:  # Triangulated depths have no such bias.
+                self._biases[key] = self._biases.get(key) or DepthBias(estimate, time_s)
+                estimate = self._biases[key].removed(estimate, time_s)
+            reading = smoothing.reading_of(estimate)
             self._states[key] = state = smoothing.advance(self._states.get(key), reading, time_s)
             filtered.append((seen, state))
         return filtered
@@ -132,9 +139,8 @@ class Tracker:
         estimates = {}
         for seen, state in pairs:
             (identity, estimate), (pose, rotation, knuckle_m) = seen.tracked(), smoothing.parameters(state)
-            estimates[identity] = (
-                estimate.moved(pose, seen.track.shape, rotation, knuckle_m) if self._smooth else estimate
-            )
+            sized = replace(estimate, scale=seen.track.scale)
+            estimates[identity] = sized.moved(pose, seen.track.shape, rotation, knuckle_m) if self._smooth else estimate
         return estimates
 
     def _hands(self, estimates: dict[int, Estimate]) -> list[TrackedHand]:

@@ -1,6 +1,7 @@
 """Predicted hands beside their truth: what error bars are learnt from, calibrated on and judged by."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from handkb.hand.alignment import align
 from handkb.hand.camera import Camera
 from handkb.hand.conventions import Convention
 from handkb.hand.skeleton import bone_length_m
-from handkb.imaging.photo import read_photo
+from handkb.imaging.photo import read_photo, upright_size
 from handkb.support.progress import track
 from handkb.train.data.occlusion import KINDS, STRENGTHS, Occlusion
 from handkb.train.evaluation.conformal import blocks_of
@@ -62,7 +63,11 @@ def blocks(truth: TruthSet) -> list[int]:
 
 
 def cameras(truth: TruthSet) -> Sequence[Camera | None]:
-    return [None] * len(truth.photos) if truth.intrinsics is None else [Camera(*row) for row in truth.intrinsics]
+    """Each states its photo's size, since the photos may be crops."""
+    if truth.intrinsics is None:
+        return [None] * len(truth.photos)
+    rows = zip(truth.intrinsics, truth.photos, strict=True)
+    return [replace(Camera(*row), size_px=upright_size(photo)) for row, photo in rows]
 
 
 def read_clean(estimator: HandEstimator, truth: TruthSet) -> Iterator[Read]:

@@ -1,0 +1,104 @@
+"""From photos or clips of one hand, each from its own side, to the files of one fused result."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+
+from handkb.estimate.estimator import HandEstimator
+from handkb.estimate.from_views import estimate_from_views, prepare_views, view_names
+from handkb.estimate.hand import Hand
+from handkb.export.exports import Exports, export_hands
+from handkb.export.job import Options, earlier_result, mano_fitter
+from handkb.export.results import beside, write_overlay, write_results
+from handkb.export.video_results import VideoResult, write_video_results
+from handkb.hand.camera_rig import CameraRig, Unit, read_rig
+from handkb.imaging.photo import Photo, read_photo
+from handkb.imaging.video import is_video, read_video
+from handkb.support.errors import InputError
+from handkb.track.tracker import TrackedFrame
+from handkb.track.views import ViewsTracker
+
+
+@dataclass(frozen=True)
+class ViewsJob:
+    estimator: HandEstimator
+    checkpoint: str
+    paths: Sequence[Path]
+    options: Options = Options()
+    """Its camera, if any, is that of every view."""
+    rig: CameraRig | None = None
+
+    def __post_init__(self) -> None:
+        if missing := [path for path in self.paths if not path.is_file()]:
+            cause = "is a folder; name each view's file" if missing[0].is_dir() else "no such file or directory"
+            raise InputError(f"{missing[0]}: {cause}")
+        if len(set(map(is_video, self.paths))) > 1:
+            raise InputError(f"{', '.join(map(str, self.paths))}: the views must be all photos, or all videos")
+        if self.options.box or (self.options.cropped and self.is_video):
+            raise InputError("--box is for one photo, and --cropped for photos")
+        if self.rig and self.options.camera:
+            raise InputError("a rig holds its own intrinsics; give --rig or --intrinsics, not both")
+
+    @property
+    def is_video(self) -> bool:
+        return any(map(is_video, self.paths))
+
+    def hands(self) -> tuple[list[Photo], list[Hand]]:
+        options, photos = self.options, list(map(read_photo, self.paths))
+        if options.mirrored:
+            photos = [replace(photo, pixels=cv2.flip(photo.pixels, 1)) for photo in photos]
+        names, any_unit = view_names(self.paths), options.hand_length_m is not None
+        fuser, lenses = prepare_views(names, self.estimator.calibration, any_unit=any_unit, **self._cameras)
+        estimates = estimate_from_views(self.estimator, photos, fuser, lenses, options.cropped, options.side)
+        return photos, [estimate.hand(options.hand_length_m) for estimate in estimates]
+
+    def frames(self) -> Iterator[TrackedFrame]:
+        return self._tracker().run(read_video(self.paths[0], self.options.mirrored))
+
+    def write_photos(self, stem: Path) -> tuple[list[Hand], dict[str, Path]]:
+        """The files of one photo's result, for the first view; and an overlay for each other view."""
+        earlier_result(beside(stem, "json"))
+        fit_mano, (photos, hands) = mano_fitter(self.options.mano), self.hands()
+        files = {path.name: path for path in export_hands(stem, hands, self.estimator, self.options.exports)}
+        for number, photo in enumerate(photos[1:], 1):
+            seen = [hand.seen_from(view) for hand in hands if (view := hand.views[number])]
+            write_overlay(path := beside(stem, f"{number + 1}.overlay.jpg"), photo.pixels, seen)
+            files[path.name] = path
+        fits = list(map(fit_mano, hands)) if fit_mano else ()
+        return hands, write_results(stem, photos[0].pixels, hands, self._about("photo"), fits) | files
+
+    def write_video(self, stem: Path, advance: Callable[[int], None]) -> VideoResult:
+        earlier_result(beside(stem, "jsonl"))
+        exports, flip = Exports(self.options.exports, self.estimator, still=False), self.options.mirrored
+        return write_video_results(
+            stem, self.paths[0], self._tracker(), exports, advance, flip, **self._about("source")
+        )
+
+    def _tracker(self) -> ViewsTracker:
+        names = ("side", "hand_length_m", "max_hands", "fill_gaps", "mirrored")
+        options = {name: getattr(self.options, name) for name in names}
+        return ViewsTracker(self.paths, self.estimator, **self._cameras, **options)
+
+    @property
+    def _cameras(self) -> dict[str, Any]:
+        if self.rig is None:
+            return {"cameras": [self.options.camera] * len(self.paths), "T_camera_world": None}
+        return {"cameras": self.rig.cameras, "T_camera_world": self.rig.T_camera_world}
+
+    def _about(self, first: str) -> dict[str, Any]:
+        about = {first: str(self.paths[0]), "views": list(map(str, self.paths)), "checkpoint": self.checkpoint}
+        return about | {"hand_model": self.estimator.hand_model} | ({"mirrored": True} if self.options.mirrored else {})
+
+
+def rig_for(paths: Sequence[Path], file: Path | None, unit: Unit | None) -> CameraRig | None:
+    """The file's cameras, in the order of the views."""
+    if file is None:
+        return None
+    rig = read_rig(file, unit)
+    try:
+        return rig.for_views(paths)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error

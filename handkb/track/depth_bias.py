@@ -1,0 +1,55 @@
+"""Keeping a wrist's depth from following the fingers.
+
+One camera tells depth from the hand's apparent size, which the network misjudges by an amount that depends on the
+pose and the view. A Kalman filter takes the log depth that is read for the sum of the true one, which changes smoothly,
+and a bias. The bias is a linear function of the pose, learnt as the video goes, plus a rest that changes only while the
+fingers move and then fades.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from handkb.estimate.assembly import Estimate
+from handkb.estimate.fusion import joints_m
+
+ACCELERATION, COASTING_S = 0.005, 0.6
+"""The variance that the velocity of log depth gains in a second, and how long a velocity lasts."""
+SLOPE_SIGMA = 0.07
+"""Of the bias for each radian of a digit's mean flexion, and of its abduction."""
+RESTLESSNESS, RECENT_S, FADING_S = 12.0, 0.06, 20.0
+"""The rest gains this variance a second, for each square radian by which the pose is ahead of its recent mean."""
+NOISE = 0.01
+
+
+class DepthBias:
+    """For one hand, from its first frame to the next gap."""
+
+    def __init__(self, estimate: Estimate, time_s: float) -> None:
+        self.time_s = time_s
+        self._first = self._recent = _pose_features(estimate)
+        self._state = np.append(np.log(estimate.T_camera_wrist[2, 3]), np.zeros(12))
+        """Log depth, its velocity, the rest, and the slopes."""
+        self._covariance = np.diag([0.01, 0.001, 0, *[SLOPE_SIGMA**2] * 10])
+
+    def removed(self, estimate: Estimate, time_s: float) -> Estimate:
+        """The hand moved along the ray to its centre, to where it would be without the bias."""
+        features, dt, depth_m = _pose_features(estimate), time_s - self.time_s, estimate.T_camera_wrist[2, 3]
+        self.time_s, self._recent = time_s, features + np.exp(-dt / RECENT_S) * (self._recent - features)
+        step = np.diag([1, np.exp(-dt / COASTING_S), np.exp(-dt / FADING_S), *[1] * 10])
+        step[0, 1] = dt
+        state, covariance = step @ self._state, step @ self._covariance @ step.T
+        covariance[1, 1] += ACCELERATION * dt
+        covariance[2, 2] += RESTLESSNESS * np.abs(features - self._recent).mean() ** 2 * dt
+        row = np.append([1, 0, 1], features - self._first)
+        gain = covariance @ row / (row @ covariance @ row + NOISE**2)
+        self._state = state + gain * (np.log(depth_m) - row @ state)
+        self._covariance = covariance - np.outer(gain, row @ covariance)
+        transform, centre_m = estimate.T_camera_wrist.copy(), joints_m(estimate).mean(0)
+        transform[:3, 3] += centre_m / centre_m[2] * depth_m * np.expm1(-row[2:] @ self._state[2:])
+        return replace(estimate, T_camera_wrist=transform)
+
+
+def _pose_features(estimate: Estimate) -> np.ndarray:
+    pose = estimate.skeleton.pose
+    return np.append(pose[:, 0].reshape(5, 3).mean(1), pose[::3, 1])
