@@ -12,6 +12,7 @@ COMMANDS = {
     "predict": "find the hands in photos and videos, and write meshes, overlays and figures",
     "stream": "track hands live from a webcam, as lines of JSON",
     "fit": "make meshes and error bars from 2D keypoints alone",
+    "measure": "report each joint's range of motion, from clips, photos or several views",
     "demo": "serve the demo page",
     "label": "make 2D labels for photos, with a model",
     "train": "train a hand checkpoint from 2D or 3D labels, or another task by its name",

@@ -73,14 +73,14 @@ class Job:
         try:
             return [*self._photos(paths)]
         except (InputError, OSError, MemoryError) as error:
-            failure = _failure(paths[0], error)
-        return [failure] if len(paths) == 1 else [outcome for path in paths for outcome in self.photos([path])]
+            failed = failure(paths[0], error)
+        return [failed] if len(paths) == 1 else [outcome for path in paths for outcome in self.photos([path])]
 
     def video(self, path: Path) -> Outcome:
         try:
             return self._video(path)
         except (InputError, OSError, MemoryError) as error:
-            return _failure(path, error)
+            return failure(path, error)
 
     def _photos(self, paths: Sequence[Path]) -> list[str]:
         options, lines, pending = self.options, {}, {}
@@ -172,7 +172,7 @@ def _flipped(box: Sequence[float], photo: Photo) -> tuple[float, ...]:
     return width - right, top, width - left, bottom
 
 
-def _failure(path: Path, error: InputError | OSError | MemoryError) -> InputError:
+def failure(path: Path, error: InputError | OSError | MemoryError) -> InputError:
     if isinstance(error, OSError):
         if error.errno in NO_ROOM:
             raise error

@@ -1,0 +1,1 @@
+"""Range of motion: angles over time, their extremes, and the report."""
