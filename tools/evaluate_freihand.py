@@ -10,7 +10,7 @@ from handkb.estimate.estimator import HandEstimator
 from handkb.experiments.freihand import predict_split, score_lines, score_split, write_submission
 from handkb.support.errors import InputError
 from handkb.support.files import write_json
-from handkb.train.data.freihand import evaluation_split, validation_split
+from handkb.train.data.freihand import evaluation_split, holds_out_instants, validation_split
 
 
 def main(
@@ -37,7 +37,7 @@ def main(
     if split == "evaluation":
         samples = evaluation_split(data, labels)
     elif share := estimator.training.get("validation_share"):
-        samples = validation_split(data, share)
+        samples = validation_split(data, share, holds_out_instants(estimator.training))
     else:
         raise InputError(f"{checkpoint}: its training held out no FreiHAND samples, so it has no validation split")
     predictions = predict_split(estimator, samples)

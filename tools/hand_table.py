@@ -9,7 +9,7 @@ import tyro
 from handkb.cli.reporting import guarded
 from handkb.cli.train import chosen_preset
 from handkb.core.recipe import Machine
-from handkb.experiments.hand_table import Scorer, markdown, measure
+from handkb.experiments.hand_table import METHODS, Scorer, Variant, markdown, measure
 from handkb.support.files import write_bytes, write_json
 from handkb.train.data.examples import from_label_files
 from handkb.train.evaluation.truth import read_truth
@@ -27,22 +27,26 @@ def main(arguments: list[str]) -> None:
         shares: tuple[float, ...] = (1.0, 0.05),
         seeds: tuple[int, ...] = (0, 1, 2),
         synthetic: int = 200,
+        methods: tuple[Variant, ...] = METHODS,
+        erased: bool = False,
         experiment: Annotated[Experiment, tyro.conf.arg(name="")] = defaults,
         machine: Annotated[Machine, tyro.conf.arg(name="")] = Machine(),
     ) -> None:
-        """Train the four methods, score them, and write table.md and table.json. The same command resumes.
+        """Train each method, score them, and write table.md and table.json. The same command resumes.
 
         Args:
-            labels: Files from `handkb label`.
-            truth: Folders of photos with truth.npz.
+            labels: Label files. Their 3D joints are used by the row 3d-supervised alone.
+            truth: Folders of photos with truth.npz. FOLDER:mano names the convention of its joints.
             out: The folder for the runs and the table.
             preset: Sets the defaults of the flags below: default or resnet50.
             shares: Shares of the training photos.
             seeds: One run for each.
             synthetic: Synthetic hands to measure E_V on.
+            methods: The rows. -poses adds real poses to the knowledge, and -mean-precision takes H for N times H.
+            erased: Also score copies of the first truth folder with a part of each hand erased, as in FreiHAND-O.
         """
-        scorer = Scorer([read_truth(folder) for folder in truth], synthetic)
-        if rows := measure(from_label_files(labels), experiment, scorer, shares, seeds, out, machine):
+        scorer = Scorer([read_truth(folder) for folder in truth], synthetic, erased)
+        if rows := measure(from_label_files(labels), experiment, scorer, shares, seeds, out, machine, methods):
             write_json(out / "table.json", rows)
             write_bytes(out / "table.md", markdown(rows).encode())
             print(markdown(rows), end="")

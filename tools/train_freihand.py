@@ -9,11 +9,21 @@ import tyro
 from handkb.cli.reporting import guarded
 from handkb.cli.train import chosen_preset
 from handkb.core.recipe import Machine
+from handkb.core.run import saved_config
 from handkb.estimate.estimator import HandEstimator
 from handkb.experiments.freihand import predict_split, score_lines, score_split
 from handkb.networks.open_hand import load_hand
 from handkb.support.files import write_json
-from handkb.train.data.freihand import VERSIONS, Version, training_examples, validation_split
+from handkb.train.data.backgrounds import Backgrounds
+from handkb.train.data.examples import from_label_files
+from handkb.train.data.freihand import (
+    BY_INSTANT,
+    VERSIONS,
+    Version,
+    holds_out_instants,
+    training_examples,
+    validation_split,
+)
 from handkb.train.presets import Experiment
 from handkb.train.training import train_hands
 
@@ -29,6 +39,8 @@ def main(arguments: list[str]) -> None:
         versions: tuple[Version, ...] = VERSIONS,
         validation_share: float = 0.05,
         imagenet: Path | None = None,
+        more_labels: tuple[Path, ...] = (),
+        backgrounds: Path | None = None,
         experiment: Annotated[Experiment, tyro.conf.arg(name="")] = defaults,
         machine: Annotated[Machine, tyro.conf.arg(name="")] = Machine(workers=2),
     ) -> None:
@@ -40,16 +52,21 @@ def main(arguments: list[str]) -> None:
             out: The run's folder.
             preset: Sets the defaults of the flags below: paper, shared-trunk, resnet50 (frozen trunk) or default.
             versions: The image versions to train on.
-            validation_share: The share of samples held out, in all their versions.
+            validation_share: The share of instants held out, in all their views and versions.
             imagenet: ResNet-50's weights as a safetensors file, in place of the download.
+            more_labels: Label files of further photos. Only their 2D keypoints are used.
+            backgrounds: A folder of photos without hands, to replace the green screen in upright crops.
         """
         hand = load_hand(mano)
         if mano is None:
             print("No --mano file was given, so the open hand is trained.", file=sys.stderr)
-        examples = training_examples(data, validation_share, versions)
-        held_out = validation_split(data, validation_share) if validation_share else None
-        notes = {"validation_share": validation_share}
-        if not (checkpoint := train_hands(examples, experiment, hand, out, machine, imagenet, notes)):
+        by_instant = holds_out_instants(saved_config(out))
+        examples = training_examples(data, validation_share, versions, by_instant)
+        examples = examples.joined(from_label_files(more_labels)) if more_labels else examples
+        held_out = validation_split(data, validation_share, by_instant) if validation_share else None
+        notes = {"validation_share": validation_share} | (BY_INSTANT if by_instant else {})
+        scenery = Backgrounds(backgrounds) if backgrounds else None
+        if not (checkpoint := train_hands(examples, experiment, hand, out, machine, imagenet, notes, None, scenery)):
             return
         print(f"checkpoint: {checkpoint}")
         if held_out is not None:

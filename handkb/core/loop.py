@@ -1,6 +1,7 @@
 """The one optimisation loop, under Accelerate: resumable to the bit, on any number of processes."""
 
 import math
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -33,6 +34,11 @@ def start_processes(machine: Machine) -> torch.device:
     return torch.device("cpu") if cpu else state.device
 
 
+def precision_of(machine: Machine) -> str:
+    """The machine's, or else the one that `accelerate launch` was given."""
+    return machine.mixed_precision or os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
+
+
 class _Wrapper(nn.Module):
     """Makes a whole objective one forward pass, which is what gradient averaging and autocast hook into."""
 
@@ -60,7 +66,7 @@ class Loop:
         self.device = start_processes(machine)
         cpu = self.device.type == "cpu"
         unused = DistributedDataParallelKwargs(find_unused_parameters=bool(list(extras.parameters())))
-        accelerator = Accelerator(cpu=cpu, mixed_precision=machine.mixed_precision, kwargs_handlers=[unused])
+        accelerator = Accelerator(cpu=cpu, mixed_precision=precision_of(machine), kwargs_handlers=[unused])
         self.accelerator, self._trained = accelerator, _Wrapper(model, extras).to(self.device)
         self.model, self.recipe, self.machine = model, recipe, machine
         self.batches = Batches(

@@ -1,6 +1,7 @@
 """Running Stage 1: training without labels, and keeping the prior that comes of it."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from torch import Tensor
 
@@ -30,6 +31,8 @@ def knowledge_prior(problem: Problem, loop: Loop, unlabelled: Data | None) -> Kn
     def fit() -> Tensors:
         with only_trainable(model, problem.last_weight):
             curvature = fit_curvature(problem.last_weight, residuals, settings.structure)
+        if settings.precision == "mean":
+            curvature = replace(curvature, eigenvalues=curvature.eigenvalues / problem.examples)
         return KnowledgePrior(dict(model.named_parameters()), problem.last_name, curvature, decay).tensors()
 
     return KnowledgePrior.from_tensors(_once(loop, objective, fit, unlabelled), problem.last_name, decay)

@@ -124,7 +124,8 @@ class Machine:
     """How a run uses the hardware. These may change when it is resumed."""
 
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    mixed_precision: Literal["no", "bf16", "fp16"] = "no"
+    mixed_precision: Literal["no", "bf16", "fp16"] | None = None
+    """By default that of `accelerate launch`, or else no."""
     workers: int = 0
     """Loader processes beside each training process."""
     save_every: int = 500

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -81,6 +82,15 @@ class Run:
 
 def has_started(folder: Path) -> bool:
     return (folder / STATE).exists()
+
+
+def saved_config(folder: Path) -> dict[str, Any] | None:
+    """That of the run in `folder`, if one has started. A damaged one is empty here, and `claim_folder` names it."""
+    if not has_started(folder):
+        return None
+    with suppress(InputError, KeyError, TypeError, ValueError):
+        return dict(read_json(folder / "config.json", "a run's configuration", MAX_RECORD_BYTES)["config"])
+    return {}
 
 
 def claim_folder(folder: Path, config: dict[str, Any]) -> None:

@@ -30,6 +30,8 @@ class Stage1:
     structure: Structure = "kronecker"
     laplace_batches: int = 100
     """The curvature is averaged over at most this many batches."""
+    precision: Literal["sum", "mean"] = "sum"
+    """The prior's precision is the curvature of Eq. 38 summed over the N examples, or of its mean, as in Eq. 42."""
 
 
 def alignment_residuals(

@@ -1,60 +1,76 @@
 """The paper's hand table: each method at each share of the training photos, on cached features."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, product
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, cast
 
 import numpy as np
 
 from handkb.core.recipe import Machine, Method
-from handkb.estimate.assembly import HandCrop
 from handkb.estimate.estimator import HandEstimator
-from handkb.estimate.hand import Hand
+from handkb.hand.conventions import Convention, joint_map
 from handkb.hand.rig import OpenRig
-from handkb.hand.skeleton import Side
+from handkb.hand.skeleton import Side, reflection
 from handkb.imaging.photo import Photo, read_photo
 from handkb.networks.open_hand import OpenHand
+from handkb.runtime.ensemble import EnsembleOutput
 from handkb.support.errors import InputError
 from handkb.support.files import write_json
-from handkb.support.progress import track
 from handkb.train.data.examples import Examples
+from handkb.train.data.occlusion import STRENGTHS, Occlusion
 from handkb.train.evaluation.metrics import aligned_errors_mm, knowledge_scores
+from handkb.train.evaluation.samples import of_truth
 from handkb.train.evaluation.truth import TruthSet
 from handkb.train.presets import Experiment
 from handkb.train.rendering.synthetic import photograph, random_scene
 from handkb.train.training import train_hands
 
 Row = dict[str, Any]
+POSE_PRIOR, JOINT_WEIGHT = 0.05, 2.0
 METHODS: tuple[Method, ...] = ("gaussian-prior", "fixed-penalty", "likelihood-only", "full")
+Variant = Literal[Method, "full-mean-precision", "likelihood-only-poses", "full-poses", "3d-supervised"]
+"""Beside the methods: Eq. 42's H for N times it; real poses as further knowledge; and the ceiling, with 3D labels."""
 
 
 @dataclass
 class _Photos:
     """Test photos, whose features are computed for the first checkpoint and kept for the others."""
 
-    photos: list[tuple[Photo, Side]]
+    photos: Iterable[tuple[Photo, Side]]
     truth_m: np.ndarray
-    encoded: list[tuple[list[HandCrop], np.ndarray]] | None = None
+    convention: Convention | None = None
+    encoded: list[tuple[Side, np.ndarray]] | None = None
 
-    def predict(self, estimator: HandEstimator) -> list[Hand]:
+    def predict(self, estimator: HandEstimator) -> list[EnsembleOutput]:
         if self.encoded is None:
-            located = ((p, estimator.locate(p, True, side)) for p, side in track(self.photos, "Encoding test photos"))
-            self.encoded = [(targets, estimator.encode(photo, targets)) for photo, targets in located]
-        pairs = zip(self.photos, self.encoded, strict=True)
-        return [estimator.reconstruct(photo, *encoded)[0] for (photo, _), encoded in pairs]
+            located = ((photo, side, estimator.locate(photo, True, side)) for photo, side in self.photos)
+            self.encoded = [(side, estimator.encode(photo, crops)) for photo, side, crops in located]
+        return estimator.runtime.regress(np.concatenate([features for _, features in self.encoded]))
+
+    def error_mm(self, points_m: Sequence[np.ndarray]) -> float:
+        """Of right hands' points, one set for each photo."""
+        mirrors = np.array([reflection(side) for side, _ in self.encoded or ()])
+        return float(aligned_errors_mm(np.array(points_m) @ mirrors, self.truth_m).mean())
+
+    def joint_error_mm(self, outputs: Sequence[EnsembleOutput]) -> float:
+        return self.error_mm([joint_map("open", self.convention or "open") @ each.mean.joints_m for each in outputs])
 
 
 class Scorer:
-    def __init__(self, sets: Sequence[TruthSet], synthetic: int) -> None:
+    """It scores the networks' own answers, without refinement. `occluded` adds FreiHAND-O of the first set."""
+
+    def __init__(self, sets: Sequence[TruthSet], synthetic: int, occluded: bool = False) -> None:
         self._real = {
             truth.folder.name: _Photos(
-                list(zip(map(read_photo, truth.photos), truth.sides, strict=True)), truth.joints_m
+                zip(map(read_photo, truth.photos), truth.sides, strict=True), truth.joints_m, truth.convention
             )
             for truth in sets
         }
+        self._occluded = {f"erase-{n}": _erased(sets[0], n) for n in STRENGTHS if occluded}
         model, random = OpenRig(), np.random.default_rng(0)
         scenes = [random_scene(model, random) for _ in range(synthetic)]
         self._synthetic = _Photos(
@@ -63,25 +79,34 @@ class Scorer:
         )
 
     def __call__(self, estimator: HandEstimator) -> dict[str, float]:
-        """KC and the violation rate are over all the real photos together."""
-        scores, poses = {}, []
-        for name, photos in self._real.items():
-            hands = photos.predict(estimator)
-            scores[f"E_J {name}"] = aligned_errors_mm(np.stack([h.joints_m for h in hands]), photos.truth_m).mean()
-            poses += [hand.member_poses for hand in hands]
-        vertices_m = np.stack([hand.vertices_m for hand in self._synthetic.predict(estimator)])
-        scores["E_V synthetic"] = aligned_errors_mm(vertices_m, self._synthetic.truth_m).mean()
-        knowledge = knowledge_scores(estimator.model.limits, np.stack(poses))
+        """KC and the violation rate are over all the clean real photos together."""
+        outputs = {name: photos.predict(estimator) for name, photos in self._real.items()}
+        scores = {f"E_J {name}": photos.joint_error_mm(outputs[name]) for name, photos in self._real.items()}
+        scores |= {f"E_J {name}": each.joint_error_mm(each.predict(estimator)) for name, each in self._occluded.items()}
+        meshes = [estimator.rig.skin(output.mean) for output in self._synthetic.predict(estimator)]
+        scores["E_V synthetic"] = self._synthetic.error_mm(meshes)
+        poses = np.stack([output.member_poses for each in outputs.values() for output in each])
+        knowledge = knowledge_scores(estimator.model.limits, poses)
         return scores | {"KC": knowledge["kc"], "Violations %": 100 * knowledge["violation_rate"]}
 
 
-def variant(base: Experiment, method: Method, share: float, seed: int) -> Experiment:
+def _erased(truth: TruthSet, strength: int) -> _Photos:
+    photos = ((Photo(sample.under(Occlusion("erase", strength)).pixels), sample.side) for sample in of_truth(truth))
+    return _Photos(photos, truth.joints_m, truth.convention)
+
+
+def variant(base: Experiment, method: Variant, share: float, seed: int) -> Experiment:
     """Every method gets all the rounds, so all take as many steps. Fewer photos get more epochs: 1 / sqrt(share)."""
     recipe, more = base.recipe, share**-0.5
-    recipe = replace(recipe, method=method, seed=seed, schedule=replace(recipe.schedule, epsilon=-1.0))
+    loss = replace(base.loss, joint_weight=JOINT_WEIGHT * (method == "3d-supervised"))
+    loss = replace(loss, pose_prior=loss.pose_prior or POSE_PRIOR) if method.endswith("-poses") else loss
+    if method.endswith("-mean-precision"):
+        recipe = replace(recipe, stage1=replace(recipe.stage1, precision="mean"))
+    plain = re.sub("-poses|-mean-precision", "", method).replace("3d-supervised", "likelihood-only")
+    recipe = replace(recipe, method=cast(Method, plain), seed=seed, schedule=replace(recipe.schedule, epsilon=-1.0))
     recipe = replace(recipe, epochs=recipe.epochs * more, later_epochs=recipe.later_epochs * more)
     recipe = replace(recipe, stage1=replace(recipe.stage1, epochs=recipe.stage1.epochs * more))
-    return replace(base, recipe=recipe, share=share)
+    return replace(base, recipe=recipe, loss=loss, share=share)
 
 
 def measure(
@@ -92,12 +117,15 @@ def measure(
     seeds: Sequence[int],
     folder: Path,
     machine: Machine,
+    methods: Sequence[Variant] = METHODS,
 ) -> list[Row]:
     """Train and score every cell. Finished cells are read back, and an unfinished one resumes."""
     if base.architecture.trunk != "frozen":
         raise InputError("the table is measured on cached features, so it needs trunk frozen")
+    if "3d-supervised" in methods and examples.joints_px is None:
+        raise InputError("the row 3d-supervised needs labels with 3D joints")
     rows = []
-    for share, method, seed in product(shares, METHODS, seeds):
+    for share, method, seed in product(shares, methods, seeds):
         run = folder / f"{method}-{share:g}-{seed}"
         checkpoint = train_hands(examples, variant(base, method, share, seed), OpenHand(), run, machine)
         if checkpoint is None:

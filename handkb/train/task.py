@@ -24,6 +24,7 @@ from handkb.networks.regressor import Estimate, Projection
 from handkb.runtime.architecture import OFFSET_UNIT_M, Architecture
 from handkb.support.errors import InputError
 from handkb.train.data.labels import Source
+from handkb.train.pose_prior import shipped_pose_prior
 
 DEPTH_SIGMA = 0.1
 """In crop coordinates, about 13 mm. A guess at depth is never trusted more than this."""
@@ -49,12 +50,16 @@ class HandLoss:
     """Weight of the 3D labels, where there are any. At 0 only their keypoints are used."""
     bone_weight: float = 0.5
     """Within that, the weight of each bone's vector beside each joint's place. It sharpens the angles."""
+    pose_prior: float = 0.0
+    """Real poses as knowledge: the radians of violation for each deviation by which a pose is unusual. 0.05 suits."""
 
     def __post_init__(self) -> None:
         if min(self.joint_weight, self.bone_weight) < 0:
             raise InputError(
                 f"joint_weight and bone_weight must not be negative: {self.joint_weight}, {self.bone_weight}"
             )
+        if self.pose_prior < 0:
+            raise InputError(f"pose_prior must not be negative, not {self.pose_prior}")
         if self.depth_weight < 0 or (self.tails is not None and self.tails <= 0):
             raise InputError(
                 f"depth_weight must not be negative, nor tails 0 or less: {self.depth_weight}, {self.tails}"
@@ -106,6 +111,9 @@ class HandTask:
             with torch.autocast(pose.device.type, enabled=False):
                 spheres = Spheres(*(pose.new_tensor(part) for part in self._spheres))
                 phi["contact"] = contact(spheres, prediction.skeleton)
+        if self.loss.pose_prior:
+            with torch.autocast(pose.device.type, enabled=False):
+                phi["poses"] = self.loss.pose_prior * shipped_pose_prior().excess(pose.float())
         return phi if len(phi) > 1 else phi["limits"]
 
     def nll(self, model: HandNetwork, prediction: HandPrediction, labels: Tensors) -> Float[Tensor, "members batch"]:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from handkb.core.loop import start_processes
+from handkb.core.loop import precision_of, start_processes
 from handkb.core.method import Trained, train
 from handkb.core.recipe import Machine
 from handkb.core.run import Round, claim_folder, has_started
@@ -44,6 +44,10 @@ def train_hands(
     architecture, recipe, first = experiment.architecture, experiment.recipe, load_network(start) if start else None
     if start and replace(start.architecture, refine=architecture.refine) not in (architecture, architecture.frozen()):
         raise InputError(f"{start.folder}: a run that starts from it cannot change its architecture")
+    if experiment.loss.pose_prior and hand.name != "open":
+        raise InputError("the prior over poses is in the open hand's angles; with MANO, set --loss.pose-prior 0")
+    if not experiment.loss.joint_weight:  # Or the 3D joints would still take the perspective out of their keypoints.
+        examples = replace(examples, joints_px=None)
     device = start_processes(machine)
     chosen, _ = examples.split(experiment.share, recipe.seed)
     description = asdict(experiment) | {"hand": hand.fingerprint(), "hands": len(chosen), "labels": examples.digest()}
@@ -68,7 +72,7 @@ def train_hands(
     data: Data
     earlier: list[Round] = []
     if architecture.trunk == "frozen":
-        extractor = Extractor(architecture, device, machine.mixed_precision != "no", imagenet)
+        extractor = Extractor(architecture, device, precision_of(machine), imagenet)
         cache = _cached(viewed(examples), experiment.draws, extractor, opening, first).only(chosen, len(examples))
         task = replace(task, projection=cache.projection)
         if warms_up:

@@ -18,7 +18,7 @@ class Sgld(Ensemble):
         # A weight that has had no gradient yet has an unbounded h. No step may be as wide as the prior.
         widest = 0.1 / (2 * problem.examples * problem.recipe.weight_decay)
         for weight in problem.model.parameters():
-            if state := adam.state.get(weight):
+            if (state := adam.state.get(weight)) and state["step"]:  # Loss scaling may skip the first steps.
                 spread = (state["exp_avg_sq"] / (1 - group["betas"][1] ** state["step"])).sqrt() + group["eps"]
                 step_size = (group["lr"] / scale / spread).clamp(max=widest)
                 weight.addcmul_((2 * problem.recipe.sampling.temperature * step_size).sqrt(), torch.randn_like(weight))

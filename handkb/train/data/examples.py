@@ -51,6 +51,14 @@ class Examples:
         arrays = {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)}
         return replace(self, **{name: values[indices] for name, values in arrays.items()})
 
+    def joined(self, other: "Examples") -> "Examples":
+        """The 2D keypoints of both."""
+        parts = self, replace(other, album=other.album + len(self.albums), group=other.group + self.group.max() + 1)
+        fields = ("album", "names", "keypoints_px", "left", "group")
+        album, names, keypoints_px, left, group = (np.concatenate([getattr(p, name) for p in parts]) for name in fields)
+        sources = [source for part in parts for source in part.sources or [Source()] * len(part.albums)]
+        return Examples([*self.albums, *other.albums], album, names, keypoints_px, left, group, sources=sources)
+
     def weighted(self, weights: Sequence[float]) -> "Examples":
         """Each album's examples, as many times as its weight says. With 1.5, every second one is there twice."""
         if len(weights) != len(self.albums) or not all(0 <= weight < math.inf for weight in weights):

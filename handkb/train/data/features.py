@@ -78,7 +78,7 @@ class Extractor:
 
     architecture: Architecture
     device: torch.device
-    mixed_precision: bool = False
+    mixed_precision: str = "no"
     weights: Path | None = None
 
     @cached_property
@@ -91,7 +91,8 @@ class Extractor:
     def __call__(self, crops: Crops) -> Tensors:
         """The `features`, and for tuned stages the `maps` too."""
         if isinstance(self._encoder, torch.nn.Module):
-            with torch.autocast(self.device.type, enabled=self.mixed_precision):
+            dtype = torch.float16 if self.mixed_precision == "fp16" else torch.bfloat16
+            with torch.autocast(self.device.type, dtype, enabled=self.mixed_precision != "no"):
                 return {"features": self._encoder(crops.to(self.device)).float()}
         readings, stages = list(map(self._encoder, crops.numpy())), self.architecture.tuned_stages
         parts = {"features": 0, "maps": stages} if stages else {"features": 0}

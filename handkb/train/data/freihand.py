@@ -5,10 +5,10 @@ Training image number `sample + samples * version` shows one sample in one of fo
 
 import codecs
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import ijson
 import numpy as np
@@ -26,6 +26,9 @@ VERSIONS: tuple[Version, ...] = ("gs", "hom", "sample", "auto")
 Part = Literal["training", "evaluation"]
 VALIDATION_SHARE = 0.05
 """What training holds out, unless it is told otherwise."""
+OFFICIAL_SAMPLES, INSTANTS = 32_560, "training_instants.json"
+"""A folder with another number of samples may list each one's instant in that file."""
+BY_INSTANT = {"held_out": "instants"}
 SYNTHETIC_MARKER = "SYNTHETIC.txt"
 """Marks a folder that was rendered from the open hand, whose joints are not MANO's."""
 
@@ -47,16 +50,33 @@ def image_name(number: int) -> str:
     return f"{number:08d}.jpg"
 
 
-def split_samples(samples: int, validation_share: float) -> tuple[Int[np.ndarray, " n"], Int[np.ndarray, " m"]]:
-    """Training and validation samples. They depend on nothing else, and all versions of a sample go together."""
+def instants_of(root: Path, samples: int) -> Int[np.ndarray, " samples"] | None:
+    """Which samples show one hand at one moment, if that is known. FreiHAND shuffled its instants' eight views."""
+    if (root / INSTANTS).exists():
+        return _table(root / INSTANTS, (), samples).astype(int)
+    return np.random.RandomState(1337).permutation(samples) // 8 if samples == OFFICIAL_SAMPLES else None
+
+
+def split_samples(
+    samples: int, validation_share: float, instants: Int[np.ndarray, " samples"] | None = None
+) -> tuple[Int[np.ndarray, " n"], Int[np.ndarray, " m"]]:
+    """Training and validation samples. All versions of a sample go together, and so do all samples of an instant."""
     if not 0 <= validation_share < 1:
         raise InputError(f"the validation share must be at least 0 and below 1, not {validation_share}")
-    order = np.random.RandomState(0).permutation(samples)  # NumPy keeps this older stream the same for ever.
-    held = int(np.ceil(validation_share * samples))
-    return np.sort(order[held:]), np.sort(order[:held])
+    groups = np.arange(samples) if instants is None else instants
+    order = np.random.RandomState(0).permutation(np.unique(groups))  # NumPy keeps this stream the same for ever.
+    held = np.isin(groups, order[: int(np.ceil(validation_share * len(order)))])
+    return np.flatnonzero(~held), np.flatnonzero(held)
 
 
-def training_examples(root: Path, validation_share: float, versions: Sequence[Version] = VERSIONS) -> Examples:
+def holds_out_instants(description: Mapping[str, Any] | None) -> bool:
+    """Whether a run does, by its description or its checkpoint's. A run without the note holds out single samples."""
+    return description is None or BY_INSTANT.items() <= description.items()
+
+
+def training_examples(
+    root: Path, validation_share: float, versions: Sequence[Version] = VERSIONS, by_instant: bool = True
+) -> Examples:
     """With 2D keypoints alone. Checks first that every file that training needs is there."""
     intrinsics, joints_m = _training_tables(root)
     samples, projected = len(intrinsics), joints_m @ intrinsics.swapaxes(1, 2)
@@ -65,17 +85,24 @@ def training_examples(root: Path, validation_share: float, versions: Sequence[Ve
         raise InputError(f"no image version was given; expected some of {', '.join(VERSIONS)}")
     offsets = samples * np.array(sorted(map(VERSIONS.index, set(versions))))[:, None]
     _require_images(root / "training/rgb", (offsets + np.arange(samples)).ravel())
-    numbers = (offsets + split_samples(samples, validation_share)[0]).ravel()
+    instants = instants_of(root, samples) if by_instant else None
+    numbers = (offsets + split_samples(samples, validation_share, instants)[0]).ravel()
     names, sample = np.array([image_name(number) for number in numbers]), numbers % samples
     album = Album(root / "training/rgb")
-    return Examples([album], np.zeros_like(sample), names, keypoints_px[sample], np.zeros(len(names), bool), sample)
+    examples = Examples([album], np.zeros_like(sample), names, keypoints_px[sample], np.zeros(len(names), bool), sample)
+    if instants is None:
+        return examples
+    return replace(examples, group=instants[sample], sources=[Source(convention_of(root))])
 
 
 def training_labels(root: Path) -> Labels:
     """The 3D labels of the samples that are not held out, in each version whose images are there."""
     intrinsics, joints_m = _training_tables(root)
     samples, folder = len(intrinsics), root / "training/rgb"
-    offsets, (kept, _) = _version_offsets(folder, samples), split_samples(samples, VALIDATION_SHARE)
+    offsets, (kept, _) = (
+        _version_offsets(folder, samples),
+        split_samples(samples, VALIDATION_SHARE, instants_of(root, samples)),
+    )
     _require_images(folder, np.add.outer(offsets, kept).ravel())
     photos: dict[str, list[LabelledHand]] = {}
     for sample in kept:
@@ -88,12 +115,12 @@ def convention_of(root: Path) -> Convention:
     return "open" if (root / SYNTHETIC_MARKER).exists() else "mano"
 
 
-def validation_split(root: Path, validation_share: float) -> Split:
+def validation_split(root: Path, validation_share: float, by_instant: bool = True) -> Split:
     """The held-out samples, each in one version, taken in turn from those that are there."""
     _require_files(root, "training/rgb", *(f"training_{name}.json" for name in ("K", "xyz")))
     intrinsics = _table(root / "training_K.json", (3, 3))
     samples, folder = len(intrinsics), root / "training/rgb"
-    _, held = split_samples(samples, validation_share)
+    _, held = split_samples(samples, validation_share, instants_of(root, samples) if by_instant else None)
     numbers = held + np.resize(_version_offsets(folder, samples), len(held))
     _require_images(folder, numbers)
     joints_m = _table(root / "training_xyz.json", (21, 3), samples)[held]
