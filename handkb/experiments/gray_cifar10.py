@@ -1,6 +1,6 @@
-"""Gray CIFAR-10 (section E): trained on colour images, and tested on gray ones.
+"""Gray CIFAR-10 (section E): trained on colour images, and tested on gray and on colour ones.
 
-Neither network has batch normalisation. With it, an image and its twin would pass through different functions.
+An image and its gray twin must pass through one function, so a twin is never normalised by its own batch.
 """
 
 from collections.abc import Callable
@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
+from handkb.core.constraints import Violation
 from handkb.core.likelihood import Schedule
 from handkb.core.members import MemberLinear, Network, Outputs, Stacked
 from handkb.core.recipe import Recipe
@@ -32,6 +33,15 @@ def simple_cnn() -> nn.Module:
     return nn.Sequential(*convolutions, nn.Flatten(), hidden, nn.ReLU())
 
 
+def deep_cnn() -> nn.Module:
+    """Six convolutions with batch normalisation: about the best that a CPU core trains in a quarter of an hour."""
+    layers: list[nn.Module] = []
+    for inputs, outputs, pooled in ((3, 32, 1), (32, 64, 0), (64, 64, 1), (64, 128, 0), (128, 128, 1), (128, 256, 0)):
+        layers += [nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), *[nn.MaxPool2d(2)] * pooled]
+        layers += [nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers, nn.AvgPool2d(4), nn.Flatten())
+
+
 def resnet18() -> nn.Module:
     """With the usual stem for small images: a 3 x 3 convolution, and no pooling."""
     from torchvision import models
@@ -42,7 +52,11 @@ def resnet18() -> nn.Module:
     return network
 
 
-BODIES: dict[str, tuple[Callable[[], nn.Module], int]] = {"simple-cnn": (simple_cnn, 96), "resnet18": (resnet18, 512)}
+BODIES: dict[str, tuple[Callable[[], nn.Module], int]] = {
+    "simple-cnn": (simple_cnn, 96),
+    "deep-cnn": (deep_cnn, 256),
+    "resnet18": (resnet18, 512),
+}
 """Each with the number of its features."""
 
 
@@ -59,6 +73,7 @@ _SMALL = Recipe(
     schedule=Schedule(alpha_max=1.5),
     continuous=True,
 )
+_DEEP = replace(_SMALL, learning_rate=5e-3, epochs=0.7, later_epochs=0.7, stage1=replace(_SMALL.stage1, epochs=0.1))
 # The paper's weight decay of 5e-4 is read as PyTorch's, which weighs half the squared norm.
 _PAPER = replace(
     _SMALL,
@@ -70,6 +85,7 @@ _PAPER = replace(
     max_rounds=20,
     kc_examples=4096,
     stage1=replace(_SMALL.stage1, epochs=3),
+    schedule=Schedule(rule="published"),
 )
 
 
@@ -78,13 +94,17 @@ class GrayCifar10(InvariantClassifier):
     """Trained on colour images and tested on gray ones. The rule: removing colour changes no probability."""
 
     members: int = 3
-    network: Literal["simple-cnn", "resnet18"] = "simple-cnn"
+    network: Literal["simple-cnn", "deep-cnn", "resnet18"] = "simple-cnn"
     shift_px: int = 0
     """Training images are mirrored at random, and shifted by up to this."""
     recipe: Recipe = _SMALL
 
     def presets(self) -> dict[str, Self]:
-        return {"default": self, "paper": replace(self, members=5, network="resnet18", shift_px=4, recipe=_PAPER)}
+        return {
+            "default": self,
+            "deep": replace(self, members=1, network="deep-cnn", shift_px=2, recipe=_DEEP),
+            "paper": replace(self, members=5, network="resnet18", shift_px=4, recipe=_PAPER),
+        }
 
     def load(self, folder: Path | None) -> Splits:
         train, test = read_cifar10(folder, True), read_cifar10(folder, False)
@@ -105,6 +125,14 @@ class GrayCifar10(InvariantClassifier):
         """Eq. 36 gets embeddings of length one. Else the features grow to chase their own distances, without end."""
         prediction: Outputs = model(inputs["x"])
         return prediction._replace(embedding=normalize(prediction.embedding.detach(), dim=-1))
+
+    def violation(self, model: Network, inputs: Tensors, prediction: Outputs) -> Violation:
+        """The twin is normalised as a test image is, by the running statistics of the colour images."""
+        training = model.training
+        try:
+            return super().violation(model.eval(), inputs, prediction)
+        finally:
+            model.train(training)
 
     def _augmented(self, rows: Tensors, random: torch.Generator) -> Tensors:
         count, shift = len(rows["image"]), abs(self.shift_px)

@@ -41,7 +41,8 @@ td small { white-space: nowrap; }
 figure { margin: 0; min-width: 0; font-size: 11px; }
 img, svg { width: 100%; display: block; }
 @media (max-width: 520px) { .joint { grid-template-columns: 1fr 1fr; } .joint svg { grid-column: 1 / -1; } }
-@media print { body { font-size: 11px; margin: 0 auto; } a { display: none; } h3, section ~ section { break-before: page; } }
+@media print { body { font-size: 11px; margin: 0 auto; } a { display: none; } }
+@media print { h3, section ~ section { break-before: page; } }
 """
 
 

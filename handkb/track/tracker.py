@@ -93,7 +93,7 @@ class Tracker:
         return self._follower.step(read_photo(image), time_s)
 
     def observations(self, frames: Iterable[Frame]) -> Iterator[tuple[float, list[Observation]]]:
-        """Each frame's time and hands, not smoothed. A frame waits until the side of each of its hands can no longer change."""
+        """Each frame's time and hands, not smoothed. A frame waits until its hands' sides can no longer change."""
         waiting: deque[tuple[float, list[Observation]]] = deque()
         for pixels, time_s in frames:
             waiting.append((time_s, self._observe(pixels, time_s)))

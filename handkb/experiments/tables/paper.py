@@ -21,6 +21,8 @@ NLL = Column("NLL", "nll", ".3f")
 ECE = Column("ECE %", "calibration_error", ".1f", 100)
 ALPHA, BETA = Column("Last α", "last_alpha", ".2g"), Column("Last β", "last_beta", ".2g")
 SHARES = (0.01, 0.03, 0.1, 0.3, 1.0)
+_DECOY = DecoyMnist().presets()["paper"]
+"""For the tables that the paper has. Our own studies use the default set-up."""
 _SECOND_HAND = "The paper's figures are from a third party's summary."
 
 
@@ -42,7 +44,7 @@ def _methods(plugin: Plugin, keys: tuple[str, ...], figures: dict[Method, tuple[
 
 def _published(alpha: float, beta: float) -> DecoyMnist:
     """The paper's rule over Table 11's five steps, which share the 20 epochs."""
-    plugin = _with(DecoyMnist(score_rounds=True), method="likelihood-only", epochs=4, later_epochs=4, max_rounds=5)
+    plugin = _with(replace(_DECOY, score_rounds=True), method="likelihood-only", epochs=4, later_epochs=4, max_rounds=5)
     return _from(plugin, alpha, beta, rule="published")
 
 
@@ -56,7 +58,7 @@ def _decoy() -> Table:
         "full": (98.37, 0.0),
     }
     columns = (ACCURACY, KC, NLL, ECE, *_ood("omniglot", "Omniglot"))
-    return Table("Decoy MNIST", columns, _methods(DecoyMnist(), ("accuracy", "kc"), figures), _SECOND_HAND)
+    return Table("Decoy MNIST", columns, _methods(_DECOY, ("accuracy", "kc"), figures), _SECOND_HAND)
 
 
 def _rotated() -> Table:
@@ -78,7 +80,7 @@ def _rotated() -> Table:
 
 
 def _cifar(plugin: GrayCifar10, seeds: tuple[int, ...]) -> dict[str, Table]:
-    keys = ("accuracy", "nll", "kc", "svhn/auroc", "svhn/aupr", "cifar100/auroc", "cifar100/aupr")
+    keys = ("colour/accuracy", "colour/nll", "kc", "svhn/auroc", "svhn/aupr", "cifar100/auroc", "cifar100/aupr")
     figures: dict[Method, tuple[float, ...]] = {
         "gaussian-prior": (92.31, 0.2357, 0.3618, 86.29, 89.89, 85.44, 69.66),
         "laplacian-prior": (79.00, 0.6518, 0.4152, 52.40, 68.91, 71.82, 52.78),
@@ -88,10 +90,13 @@ def _cifar(plugin: GrayCifar10, seeds: tuple[int, ...]) -> dict[str, Table]:
         "full": (93.13, 0.2209, 0.1148, 87.34, 92.03, 87.10, 73.25),
     }
     rows, colour = _methods(plugin, keys, figures), Column("In colour %", "colour/accuracy", ".2f", 100)
-    note = f"Ours is {plugin.network}; the paper trains for 100 epochs."
+    if plugin.network == "deep-cnn":
+        rows = tuple(row for row in rows if row.label in ("gaussian-prior", "full"))
+    note = f"Ours is {plugin.network}. The paper trains for 100 epochs, and tests on the standard split, in colour."
+    columns = (ACCURACY._replace(title="In gray %"), KC, colour, NLL, Column("NLL in colour", "colour/nll", ".3f"), ECE)
     ood = (*_ood("cifar100", "CIFAR-100"), *_ood("svhn", "SVHN"))
     return {
-        "9": Table("Table 9: gray CIFAR-10", (ACCURACY, KC, colour, NLL, ECE), rows, note, seeds=seeds),
+        "9": Table("Table 9: gray CIFAR-10", columns, rows, note, seeds=seeds),
         "10": Table("Table 10: gray CIFAR-10 against other sets", ood, rows, note, seeds=seeds),
     }
 
@@ -137,9 +142,7 @@ def _table13() -> Table:
         "full": (98.37,),
     }
     note = "The fixed penalties keep β at the adaptive methods' start. The sweep tunes it."
-    return Table(
-        "Table 13: ablations on Decoy MNIST", (ACCURACY, KC), _methods(DecoyMnist(), ("accuracy",), figures), note
-    )
+    return Table("Table 13: ablations on Decoy MNIST", (ACCURACY, KC), _methods(_DECOY, ("accuracy",), figures), note)
 
 
 def _sweep() -> Table:

@@ -17,6 +17,8 @@ from handkb.experiments.plugin_training import settings_of, train_plugin
 
 T = TypeVar("T", bound=Plugin)
 logger = logging.getLogger(__name__)
+_UNNAMED = {"pixels": "standardised", "hidden_layers": 2, "gradient_of": "log-probabilities", "precision": "sum"}
+"""These settings are left out of a folder's name, so that runs stored without them are found."""
 
 
 class Column(NamedTuple):
@@ -73,6 +75,9 @@ def lengthened(plugin: T, factor: float) -> T:
 
 def run_name(plugin: Plugin) -> str:
     settings = json.loads(json.dumps(settings_of(plugin), default=str), parse_int=float)  # 1 and 1.0 are one setting.
+    for part in (settings, settings["recipe"]["stage1"]):
+        for name in [name for name, usual in _UNNAMED.items() if part.get(name) == usual]:
+            del part[name]
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]
     return f"{type(plugin).__name__}-{plugin.recipe.method}-{plugin.recipe.seed}-{digest}"
 
