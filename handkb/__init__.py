@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     from handkb.hand.rig import HandMesh
     from handkb.imaging.photo import read_photo
     from handkb.imaging.video import read_camera, read_video
+    from handkb.robot.retargeter import Retargeter
+    from handkb.robot.robot_hand import RobotHand
     from handkb.track.tracker import Tracker, track_video
     from handkb.track.views import ViewsTracker
 
 __all__ = [
     *("CheckpointError", "DependencyError", "DownloadError", "HandkbError", "InputError"),
-    *("Camera", "Hand", "HandEstimator", "HandMesh", "Tracker", "ViewsTracker"),
+    *("Camera", "Hand", "HandEstimator", "HandMesh", "Retargeter", "RobotHand", "Tracker", "ViewsTracker"),
     *("export_hands", "read_camera", "read_photo", "read_rig", "read_video", "track_video"),
 ]
 __version__ = "0.1.0"
@@ -34,6 +36,8 @@ _MODULES = {
     "hand.rig": ["HandMesh"],
     "imaging.photo": ["read_photo"],
     "imaging.video": ["read_camera", "read_video"],
+    "robot.retargeter": ["Retargeter"],
+    "robot.robot_hand": ["RobotHand"],
     "track.tracker": ["Tracker", "track_video"],
     "track.views": ["ViewsTracker"],
 }

@@ -42,7 +42,7 @@ def distinct_stems(names: Mapping[K, Path]) -> dict[K, Path]:
     tries: Counter[str] = Counter()
     for source, name in names.items():
         plain = _key(name.with_suffix(""))
-        clashes = counts[plain] > 1 or (plain.endswith(".rig") and plain.removesuffix(".rig") in counts)
+        clashes = counts[plain] > 1 or (plain.endswith((".rig", ".mixamo")) and plain.rpartition(".")[0] in counts)
         stem = first = name if clashes else name.with_suffix("")
         while _key(stem) in taken:
             tries[_key(first)] += 1

@@ -13,6 +13,7 @@ COMMANDS = {
     "stream": "track hands live from a webcam, as lines of JSON",
     "fit": "make meshes and error bars from 2D keypoints alone",
     "measure": "report each joint's range of motion, from clips, photos or several views",
+    "retarget": "turn a hand in a clip, a photo or a webcam into a robot hand's joint commands",
     "demo": "serve the demo page",
     "label": "make 2D labels for photos, with a model",
     "train": "train a hand checkpoint from 2D or 3D labels, or another task by its name",

@@ -1,10 +1,7 @@
 """handkb measure"""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
-
-import cv2
 
 from handkb.cli.inputs import name_photos
 from handkb.cli.reporting import FAILED, WRONG_CALL, Failures, one_line, report
@@ -94,7 +91,7 @@ def _record(recording: Recording, path: Path, estimator: HandEstimator, options:
         _record_clip(recording, path, tracker.run(read_video(path, options.mirrored)))
         return
     photo = read_photo(path)
-    photo = replace(photo, pixels=cv2.flip(photo.pixels, 1)) if options.mirrored else photo
+    photo = photo.flipped() if options.mirrored else photo
     recording.add_photo(
         path, estimator.predict(photo, cropped=options.cropped, side=options.side, camera=options.camera)
     )

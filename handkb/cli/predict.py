@@ -60,7 +60,7 @@ def predict(
         mano: Your MANO_RIGHT file. Each hand's MANO parameters are added to STEM.json.
         intrinsics: fx,fy,cx,cy in pixels of the upright picture, or a file that holds them or the camera matrix.
         hand_length_mm: From the wrist to the tip of the straight middle finger. It fixes size and distance.
-        export: Further files: a rigged GLB, BVH, NPZ; and for photos OBJ, PLY and a CSV of joints and angles.
+        export: Further files: a rigged GLB, BVH, NPZ, VRMA, Mixamo's bones, .pose; and for photos OBJ, PLY and CSV.
         max_hands: The most hands to follow at once in a video.
         resume: Keep the results in OUT that were made from the same files, checkpoint and options.
         mirrored: The inputs are mirror images, as selfies often are. The results are of the picture flipped back.

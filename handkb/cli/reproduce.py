@@ -31,7 +31,7 @@ def reproduce(
         data: A folder with MNIST, CIFAR-10 and any unfamiliar sets. Without it, they are downloaded.
         out: The folder for the tables and their runs.
         seeds: One run for each. The usual ones are 0 1 2, and 0 alone for the small CIFAR network.
-        preset: For Tables 9 and 10. deep is two rows of a larger CNN. paper is ResNet-18 for 100 epochs, which needs a GPU.
+        preset: For Tables 9 and 10. deep is two rows of a larger CNN. paper is ResNet-18 for 100 epochs, on a GPU.
         budget: Train for this many times the usual epochs.
     """
     known = tables(preset)

@@ -10,6 +10,7 @@ from handkb.detect.detection import Detection
 from handkb.estimate.error_bars import ErrorBars, aleatoric_m, angle_intervals, error_bars
 from handkb.estimate.error_cues import Cues, error_cues
 from handkb.estimate.hand import Hand, Radii, Verdict, View
+from handkb.estimate.pinch import Contacts, closed, find_contacts, pinches_mm
 from handkb.estimate.placement import relative_radius, wrist_depth_m, wrist_transform
 from handkb.estimate.refinement import Keypoints, Placement, fit_to_keypoints, resolve_collisions
 from handkb.estimate.verdict import Doubts, judge
@@ -61,6 +62,7 @@ class Estimate:
     scale: float | None = None
     """The true size over the hand model's, if calibrated views gave it. `hand` applies it, about the camera."""
     views: tuple[View | None, ...] = ()
+    contacts: Contacts = Contacts()
 
     @property
     def knuckle_m(self) -> Float[np.ndarray, "3"]:
@@ -112,6 +114,7 @@ class Estimate:
             occlusion=self.doubts.occlusion,
             filled=self.filled,
             error_cues=self.cues,
+            pinch_mm=pinches_mm(mesh.vertices_m, whole.joint_mm, self.rig),
             views=tuple(view and view.scaled(scale / (self.scale or 1)) for view in self.views),
         )
 
@@ -146,8 +149,8 @@ def hidden_joints(source: HandCrop, output: EnsembleOutput, size_px: tuple[int, 
     return outside if source.detection is None else np.maximum(outside, source.detection.hidden)
 
 
-def refined(estimate: Estimate) -> Estimate:
-    """Moved towards the detected keypoints, held within the joint limits, and with its digits out of each other."""
+def refined(estimate: Estimate, pinches: bool = True) -> Estimate:
+    """Moved towards the detected keypoints, within the limits, its digits out of each other, and its pinches closed."""
     rig, source, output, skeleton = estimate.rig, estimate.source, estimate.output, estimate.skeleton
     variances = np.square(PRIOR_SHARE * output.angle_spread_rad(rig)).ravel()
     pose, placement = skeleton.pose, Placement.of(estimate.T_camera_wrist, source.side)
@@ -156,4 +159,6 @@ def refined(estimate: Estimate) -> Estimate:
         seen = Keypoints(source.detection.keypoints_px, sigmas * source.crop.size_px / 2)
         pose, placement = fit_to_keypoints(seen, skeleton, placement, variances, rig, estimate.camera)
     skeleton = resolve_collisions(rig.within_limits(pose, skeleton.shape), variances, rig)
-    return replace(estimate, skeleton=skeleton, T_camera_wrist=placement.transform(source.side))
+    contacts = find_contacts(skeleton, output, source.detection if pinches else None, estimate.bars.whole.joint_mm, rig)
+    skeleton = closed(skeleton, contacts, variances, rig)
+    return replace(estimate, skeleton=skeleton, T_camera_wrist=placement.transform(source.side), contacts=contacts)

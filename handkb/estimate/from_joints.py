@@ -9,6 +9,7 @@ from handkb.estimate.error_bars import ANGLE_FLOOR_DEG, angle_intervals
 from handkb.estimate.fitting import Measurement, Similarity, Solution, solve
 from handkb.estimate.hand import Hand, Verdict
 from handkb.estimate.misfit import BETTER_ORDER, misfit, why_no_hand
+from handkb.estimate.pinch import pinches_mm, skin_gaps_m
 from handkb.estimate.placement import LENGTHS_M, guessed_camera
 from handkb.estimate.refinement import Placement, resolve_collisions
 from handkb.estimate.verdict import PROMISED_MM
@@ -58,6 +59,7 @@ def hand_from_joints(rig: Rig, joints_m: ArrayLike, side: Side, convention: Conv
         scale=placement.scale,
         bone_rotations=skeleton.bone_rotations,
         hand_model=rig.name,
+        pinch_mm=pinches_mm(mesh.vertices_m, 1000 * radii_m, rig),
     )
 
 
@@ -73,6 +75,12 @@ def fit_joints(rig: Rig, points_m: np.ndarray, side: Side, mapping: np.ndarray) 
     sigmas = np.repeat([WIDE_RAD, 1.0], [45, SHAPE_VALUES])
     skeleton, (placement,), _ = solve([seen], start, sigmas, rig, STEPS)
     return resolve_collisions(skeleton, np.square(rig.high_rad - rig.low_rad).ravel() / 100, rig), placement
+
+
+def true_gaps_m(rig: Rig, joints_m: np.ndarray, convention: Convention) -> np.ndarray:
+    """From the thumb's skin to each finger's, on the hand that fits a right hand's true joints."""
+    skeleton, placement = fit_joints(rig, joints_m, "right", joint_map(rig.name, convention))
+    return placement.scale * skin_gaps_m(rig.skin(skeleton), rig)
 
 
 def _judged(

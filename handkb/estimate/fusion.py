@@ -14,6 +14,7 @@ from handkb.estimate.assembly import Estimate
 from handkb.estimate.error_bars import ErrorBars
 from handkb.estimate.fitting import BODY, Measurement, Similarity, Solution, as_rays, body_jacobian, solve
 from handkb.estimate.hand import Radii, View
+from handkb.estimate.pinch import Contacts, closed
 from handkb.estimate.refinement import Placement, resolve_collisions
 from handkb.estimate.verdict import Doubts, judge
 from handkb.hand.gestures import gesture
@@ -159,9 +160,12 @@ def fuse(
     reach = first.wrist_reach
     if calibrated:
         reach = float(model.wrist * np.sqrt(np.linalg.inv(curvature)[BODY + 5, BODY + 5]) / abs(frames[0][2, 3]))
+    variances = np.square(np.radians(bars.whole.angle_deg) / 2).ravel()
+    contacts = Contacts(*np.mean([view.contacts for view in views], 0))
     return replace(
         first,
-        skeleton=resolve_collisions(skeleton, np.square(np.radians(bars.whole.angle_deg)).ravel(), first.rig),
+        skeleton=closed(resolve_collisions(skeleton, variances, first.rig), contacts, variances, first.rig),
+        contacts=contacts,
         T_camera_wrist=frames[0],
         source=first.source._replace(score=doubts.score),
         bars=bars,

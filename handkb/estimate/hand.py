@@ -103,6 +103,8 @@ class Hand:
     """It was not seen in this frame of a video, and is interpolated between the frames around the gap."""
     error_cues: Cues | None = None
     """What the error model read, kept for training and calibrating it."""
+    pinch_mm: dict[str, Interval] = field(default_factory=dict)
+    """By finger, the gap from the skin of its last bone to that of the thumb's. 0 is touching."""
     views: tuple[View | None, ...] = ()
     """For a hand from several views, one for each. None stands for a view that was not used."""
 

@@ -10,16 +10,18 @@ import numpy as np
 
 from handkb.estimate.estimator import HandEstimator
 from handkb.estimate.hand import Hand
+from handkb.export.avatars import MIXAMO, VRM, ArmMotion, humanoid_glb
 from handkb.export.meshes import obj, ply
 from handkb.export.motion import Motion, bvh
+from handkb.export.pose_format import PoseFile
 from handkb.export.results import CSV_HEADER, beside, csv_rows, mapped_joints
 from handkb.export.rigged import rigged_glb
-from handkb.hand.skeleton import SIDES
+from handkb.hand.skeleton import SIDES, Side
 from handkb.support.errors import InputError
 from handkb.support.files import write_bytes
 from handkb.track.tracker import TrackedFrame, TrackedHand
 
-Export = Literal["rig", "bvh", "obj", "ply", "npz", "csv"]
+Export = Literal["rig", "bvh", "obj", "ply", "npz", "csv", "vrma", "mixamo", "pose"]
 EXPORTS: tuple[Export, ...] = get_args(Export)
 _ARRAYS = ("side", "keypoints_px", "joints_m", "wrist_frame_m", "joint_radius_mm", "pose", "shape", "scale")
 _MESH = ("vertices_m", "faces", "vertex_radius_mm")
@@ -31,15 +33,21 @@ class Exports:
     def __init__(self, kinds: Collection[Export], estimator: HandEstimator, still: bool) -> None:
         if unknown := set(kinds) - set(EXPORTS):
             raise InputError(f"{', '.join(sorted(unknown))}: no such export; expected some of {', '.join(EXPORTS)}")
-        self._kinds = [kind for kind in kinds if still or kind in ("rig", "bvh", "npz")]
+        self._kinds = [kind for kind in kinds if still or kind not in ("obj", "ply", "csv")]
         self._estimator, self._still = estimator, still
         self._motions: dict[int, Motion] = {}
+        self._arms: dict[Side, ArmMotion] = {}
+        self._pose = PoseFile()
         self._columns: dict[str, list[Any]] = {}
         self._last = TrackedFrame(0, 0.0, [])
 
     def add(self, frame: TrackedFrame) -> None:
         self._last = frame if frame.hands else self._last
+        if "pose" in self._kinds:
+            self._pose.add(frame)
         for identity, hand in frame.hands:
+            if {"vrma", "mixamo"} & set(self._kinds):
+                self._arms.setdefault(hand.side, ArmMotion()).add(frame.time_s, hand)
             if {"rig", "bvh"} & set(self._kinds):
                 if identity not in self._motions:
                     self._motions[identity] = Motion.of(identity, hand, self._estimator.rig)
@@ -68,7 +76,14 @@ class Exports:
         for kind in dict.fromkeys(self._kinds):
             match kind:
                 case "rig":
-                    yield "rig.glb", rigged_glb(motions)
+                    yield "rig.glb", rigged_glb(motions, hands[0].camera)
+                case "vrma" | "mixamo":
+                    yield (
+                        _suffix(kind),
+                        humanoid_glb(self._arms, self._estimator.rig, VRM if kind == "vrma" else MIXAMO),
+                    )
+                case "pose":
+                    yield kind, self._pose.to_bytes()
                 case "bvh":
                     yield from ((f"{motion.name}.bvh", bvh(motion)) for motion in motions)
                 case "obj" | "ply":
@@ -80,10 +95,14 @@ class Exports:
                     yield kind, content.getvalue()
 
 
+def _suffix(kind: Export) -> str:
+    return f"{kind}.glb" if kind in ("rig", "mixamo") else kind
+
+
 def _existing(stem: Path, kind: Export) -> Iterator[Path]:
     """Each name is tried. Listing the folder would take longer with every result in it."""
     if kind != "bvh":
-        yield from filter(Path.is_file, [beside(stem, "rig.glb" if kind == "rig" else kind)])
+        yield from filter(Path.is_file, [beside(stem, _suffix(kind))])
         return
     for identity in count(1):
         if not (paths := [p for side in SIDES if (p := beside(stem, f"hand_{identity}_{side}.bvh")).is_file()]):

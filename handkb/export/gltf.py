@@ -49,6 +49,13 @@ class Gltf:
         }
         return self.add("nodes", name=name, mesh=self.add("meshes", name=name, primitives=[primitive]))
 
+    def animate(self, animation: Any, times_s: list[float], tracks: list[tuple[int, str, np.ndarray]]) -> None:
+        """Add a channel for each node, property and its values."""
+        times, samplers = self.accessor(np.array(times_s, float)), animation["samplers"]
+        for node, path, values in tracks:
+            animation["channels"].append({"sampler": len(samplers), "target": {"node": node, "path": path}})
+            samplers.append({"input": times, "output": self.accessor(values), "interpolation": "LINEAR"})
+
     def to_bytes(self, nodes: list[int]) -> bytes:
         """With one scene, of these nodes."""
         tree = self.tree | {"scene": 0, "scenes": [{"nodes": nodes}], "buffers": [{"byteLength": len(self._binary)}]}

@@ -3,12 +3,10 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
-
-import cv2
 
 from handkb import __version__
 from handkb.estimate.estimator import HandEstimator
@@ -91,7 +89,7 @@ class Job:
                 lines[path] = kept
             else:
                 photo = read_photo(path)
-                pending[path] = replace(photo, pixels=cv2.flip(photo.pixels, 1)) if options.mirrored else photo, digest
+                pending[path] = photo.flipped() if options.mirrored else photo, digest
         photos = [photo for photo, _ in pending.values()]
         hints: dict[str, Any] = self._hints | {"cropped": options.cropped}
         if options.mirrored and options.box:

@@ -57,6 +57,21 @@ def rotation_matrices(vectors: Float[np.ndarray, "*n 3"]) -> Float[np.ndarray, "
     return np.reshape([cv2.Rodrigues(each)[0] for each in vectors.reshape(-1, 3)], (*vectors.shape, 3))
 
 
+def quaternions(rotations: Float[np.ndarray, "frames *n 3 3"]) -> Float[np.ndarray, "frames *n 4"]:
+    """x, y, z, w. Each has the sign that is nearest to the one before, so that no player takes the long way round."""
+    halves = rotation_vectors(rotations) / 2
+    angles = np.linalg.norm(halves, axis=-1, keepdims=True)
+    turns = np.concatenate([halves * np.sinc(angles / np.pi), np.cos(angles)], -1)
+    turns[1:] *= np.where((turns[1:] * turns[:-1]).sum(-1) < 0, -1, 1).cumprod(0)[..., None]
+    return np.asarray(turns)
+
+
+def swing(start: Float[np.ndarray, "3"], end: Float[np.ndarray, "3"]) -> Float[np.ndarray, "3 3"]:
+    """The least rotation from one direction to another."""
+    axis = np.cross(start, end)
+    return rotation_matrices(axis / (np.linalg.norm(axis) + 1e-12) * np.arctan2(np.linalg.norm(axis), start @ end))
+
+
 def bvh(motion: Motion) -> bytes:
     """In centimetres, with y up. BVH has one frame time, so the poses are resampled at the usual one."""
     times_s, rotations = np.array(motion.times_s), np.array(motion.rotations)

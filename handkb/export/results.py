@@ -13,7 +13,7 @@ from handkb.estimate.hand import Hand, Radii, View
 from handkb.export.glb import glb
 from handkb.export.overlay import overlay
 from handkb.hand.camera import Camera
-from handkb.hand.skeleton import ANGLES, KEYPOINTS
+from handkb.hand.skeleton import ANGLES, FINGERS, KEYPOINTS
 from handkb.imaging.crop import Image
 from handkb.support.files import write_bytes, write_json
 from handkb.track.tracker import TrackedFrame
@@ -51,6 +51,7 @@ def hand_record(hand: Hand) -> dict[str, Any]:
         "wrist_depth_m": hand.wrist_depth_m and {k: round(v, 5) for k, v in hand.wrist_depth_m._asdict().items()},
         "camera": _camera(hand.camera),
         "angles_deg": angles,
+        "pinch_mm": {name: {k: round(v, 1) for k, v in gap._asdict().items()} for name, gap in hand.pinch_mm.items()},
         **({"views": list(map(_view, hand.views))} if hand.views else {}),
     }
 
@@ -100,6 +101,7 @@ COLUMNS = (
     *(f"{joint}_{part}" for joint in KEYPOINTS for part in ("x_m", "y_m", "z_m", "radius_mm")),
     *(f"{angle}{end}_deg" for angle in ANGLES for end in ("", "_low", "_high")),
     "filled",
+    *(f"{finger}_pinch{end}_mm" for finger in FINGERS[1:] for end in ("", "_low", "_high")),
 )
 CSV_HEADER = ",".join(COLUMNS) + "\n"
 
@@ -112,7 +114,9 @@ def csv_rows(frame: TrackedFrame) -> str:
         joints = zip(hand.joints_m.tolist(), hand.joint_radius_mm.tolist(), strict=True)
         cells += ["{:.5f},{:.5f},{:.5f},{:.1f}".format(*place, radius) for place, radius in joints]
         cells += ["{:.2f},{:.2f},{:.2f}".format(*angle) for angle in hand.angles_deg.values()]
-        rows.append(",".join(cells) + f",{hand.filled:d}\n")
+        gaps = (hand.pinch_mm.get(finger) for finger in FINGERS[1:])
+        cells += [f"{hand.filled:d}", *("{:.1f},{:.1f},{:.1f}".format(*gap) if gap else ",," for gap in gaps)]
+        rows.append(",".join(cells) + "\n")
     return "".join(rows)
 
 

@@ -1,11 +1,9 @@
 """From photos or clips of one hand, each from its own side, to the files of one fused result."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import cv2
 
 from handkb.estimate.estimator import HandEstimator
 from handkb.estimate.from_views import estimate_from_views, prepare_views, view_names
@@ -49,7 +47,7 @@ class ViewsJob:
     def hands(self) -> tuple[list[Photo], list[Hand]]:
         options, photos = self.options, list(map(read_photo, self.paths))
         if options.mirrored:
-            photos = [replace(photo, pixels=cv2.flip(photo.pixels, 1)) for photo in photos]
+            photos = [photo.flipped() for photo in photos]
         names, any_unit = view_names(self.paths), options.hand_length_m is not None
         fuser, lenses = prepare_views(names, self.estimator.calibration, any_unit=any_unit, **self._cameras)
         estimates = estimate_from_views(self.estimator, photos, fuser, lenses, options.cropped, options.side)

@@ -54,6 +54,11 @@ class Camera:
     def matrix(self) -> Float[np.ndarray, "3 3"]:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
 
+    @property
+    def picture_px(self) -> tuple[int, int]:
+        """`size_px`, or else the size whose centre is the principal point."""
+        return self.size_px or (max(round(2 * self.cx + 1), 1), max(round(2 * self.cy + 1), 1))
+
     def suits(self, size_px: tuple[int, ...]) -> bool:
         """Whether a picture has the shape of those that the camera states."""
         x, y = np.divide(size_px, self.size_px or size_px)
@@ -63,10 +68,10 @@ class Camera:
         """The camera of a picture of this width and height. It is rescaled if it states another size of that shape."""
         self._check_against(*self.size_px or size_px)
         if self.size_px in (None, size_px):
-            return self
-        x, y = np.divide(size_px, self.size_px).tolist()
+            return replace(self, size_px=(size_px[0], size_px[1]))
+        x, y = np.divide(size_px, self.picture_px).tolist()
         if not self.suits(size_px):
-            own, asked = ("{} x {}".format(*size) for size in (self.size_px or (), size_px))
+            own, asked = ("{} x {}".format(*size) for size in (self.picture_px, size_px))
             raise InputError(f"the camera is for pictures of {own}, but this one is {asked}; was it turned or cropped?")
         fx, fy, cx, cy = x * self.fx, y * self.fy, x * (self.cx + 0.5) - 0.5, y * (self.cy + 0.5) - 0.5
         return replace(self, fx=fx, fy=fy, cx=cx, cy=cy, size_px=(size_px[0], size_px[1]))

@@ -110,6 +110,12 @@ class Rig(ABC):
         return np.asarray(nearness / nearness.sum(1, keepdims=True))
 
     @cached_property
+    def pads(self) -> list[Int[np.ndarray, " n"]]:
+        """The vertices of each digit's last bone."""
+        owners = self.skinning.argmax(1)
+        return [np.flatnonzero(owners == bone) for bone in range(3, 16, 3)]
+
+    @cached_property
     def spheres(self) -> Spheres[np.ndarray]:
         return fit_spheres(self.straight.joints_m, self.straight.vertices_m, self.skinning)
 

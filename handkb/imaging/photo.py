@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
+import cv2
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
@@ -40,6 +41,10 @@ class Photo:
     def brightened(self) -> Image:
         """What the networks read: `pixels`, made brighter if they are dark."""
         return brightened(self.pixels)
+
+    def flipped(self) -> "Photo":
+        """Its mirror image."""
+        return Photo(cv2.flip(self.pixels, 1), self.focal_px)
 
 
 PhotoLike = str | os.PathLike[str] | PIL.Image.Image | np.ndarray | Photo

@@ -12,7 +12,7 @@ import numpy as np
 from handkb.estimate.hand import Angle
 from handkb.measure.ranges import Result, exceeds_error
 from handkb.support.errors import MAX_LABEL_BYTES, InputError
-from handkb.support.files import read_text
+from handkb.support.files import read_text, spreadsheet_text
 
 Earlier = Mapping[tuple[str, str, str], Angle]
 """By hand, joint and measure."""
@@ -31,7 +31,7 @@ def results_csv(results: Sequence[Result], earlier: Earlier | None) -> bytes:
     writer.writerow(COLUMNS + CHANGE_COLUMNS * (earlier is not None))
     for hand, joint, measure, angle, note, sample in results:
         row: list[object] = [hand, joint, measure, *(whole_degrees(angle) if angle else [""] * 3), note]
-        row += [_as_text(sample.source.name) if sample else ""]
+        row += [spreadsheet_text(sample.source.name) if sample else ""]
         row += [sample.frame, f"{sample.time_s:.3f}"] if sample and sample.frame is not None else ["", ""]
         if earlier is not None and (before := earlier.get((hand, joint, measure))) and angle:
             after = whole_degrees(angle)
@@ -44,11 +44,6 @@ def results_csv(results: Sequence[Result], earlier: Earlier | None) -> bytes:
             row += [round(before.value) if before else "", "", ""]
         writer.writerow(row)
     return text.getvalue().encode(errors="backslashreplace")
-
-
-def _as_text(name: str) -> str:
-    """A spreadsheet would take a cell that starts with one of these signs for a formula."""
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
 def read_report(path: Path) -> Earlier:

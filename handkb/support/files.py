@@ -98,6 +98,11 @@ def with_decimal_points(text: str) -> str:
     return text if re.search(r"\d\.\d|,[-+]?\d+,[-+]?\d", text) else re.sub(r"(?<=\d),(?=\d)", ".", text)
 
 
+def spreadsheet_text(name: str) -> str:
+    """For a cell of CSV. A spreadsheet would take one that starts with these signs for a formula."""
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+
+
 def read_arrays(path: Path, *required: str) -> dict[str, np.ndarray]:
     try:
         with path.open("rb") as file, np.load(file) as archive:

@@ -1,0 +1,1 @@
+"""Joint commands for robot hands, by dex-retargeting."""

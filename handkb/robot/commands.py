@@ -1,0 +1,42 @@
+"""A robot's commands as rows of CSV and as lines of JSON."""
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+
+from handkb.export.motion import quaternions
+from handkb.robot.retargeter import Command
+from handkb.support.files import spreadsheet_text
+
+FORMAT = 1
+_WRIST = ("x_m", "y_m", "z_m", "qx", "qy", "qz", "qw")
+
+
+def csv_header(joint_names: Sequence[str]) -> str:
+    return _line(
+        ["time_s", "status", "held", *(f"wrist_{part}" for part in _WRIST), *map(spreadsheet_text, joint_names)]
+    )
+
+
+def csv_row(command: Command) -> str:
+    wrist = _wrist(command) or [""] * len(_WRIST)
+    return _line([f"{command.time_s:.6f}", command.status, " ".join(command.held), *wrist, *command.positions.values()])
+
+
+def json_line(command: Command) -> str:
+    pose = _wrist(command)
+    record = {"format": FORMAT, "time_s": round(command.time_s, 6), "status": command.status, "held": command.held}
+    wrist = pose and {"position_m": pose[:3], "quaternion_xyzw": pose[3:]}
+    return json.dumps(record | {"wrist": wrist, "positions": command.positions}, allow_nan=False) + "\n"
+
+
+def _wrist(command: Command) -> list[float] | None:
+    if (transform := command.T_camera_wrist) is None:
+        return None
+    return [round(float(value), 6) for value in (*transform[:3, 3], *quaternions(transform[None, :3, :3])[0])]
+
+
+def _line(cells: Sequence[object]) -> str:
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerow(cells)
+    return text.getvalue()

@@ -1,0 +1,85 @@
+"""From a tracked hand to commands that are safe to send: within the limits, never too fast, and calm in doubt."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from handkb.estimate.hand import Hand
+from handkb.estimate.verdict import HIDDEN
+from handkb.hand.rig import OpenRig, Rig
+from handkb.hand.skeleton import FINGERS
+from handkb.robot.robot_hand import RobotHand
+from handkb.support.errors import InputError
+
+MAX_SPEED = 6.0
+"""In radians a second, where the URDF allows more."""
+SURE_MM, UNSURE_MM = 35.0, 60.0
+"""A digit slows as its tip's radius grows from the first to the second, where it holds."""
+DIGIT_SPEED, RETURN_S = 12.0, 0.4
+"""How fast a sure digit's angles are followed, in radians a second; and how long a held one takes to get there."""
+MAX_STEP_S, MARGIN, PHOTO_STEPS = 0.1, 0.999, 5
+"""A late frame makes no longer a step than the first. The margin is for rounding in the files."""
+
+
+class Command(NamedTuple):
+    time_s: float
+    status: Literal["tracking", "lost"]
+    """While the hand is lost, the positions stay as they were."""
+    positions: dict[str, float]
+    """By joint, in radians; or in metres for one that slides."""
+    held: list[str]
+    """The digits that are too unsure to follow."""
+    T_camera_wrist: Float[np.ndarray, "4 4"] | None
+    """The human wrist's last known pose."""
+
+
+class Retargeter:
+    """The robot is taken to start with every joint at zero, or at its limit nearest to zero."""
+
+    def __init__(self, robot: RobotHand, max_speed: float = MAX_SPEED, rig: Rig | None = None) -> None:
+        """`rig` is the estimator's, if that is not the open hand."""
+        if not max_speed > 0:
+            raise InputError(f"max_speed must be positive, not {max_speed}")
+        self.robot, self._rig, self._speeds = robot, rig or OpenRig(), MARGIN * np.minimum(robot.speeds, max_speed)
+        self._positions, self._pose, self._trust = robot.rest, np.zeros((15, 3)), np.zeros(5)
+        self._time_s: float | None = None
+        self._wrist: np.ndarray | None = None
+
+    def update(self, hand: Hand | None, time_s: float) -> Command:
+        """The command for one frame. Give None if it shows no hand."""
+        step_s = 0.0 if self._time_s is None else min(max(time_s - self._time_s, 0), MAX_STEP_S)
+        self._time_s, wanted = time_s, _trust(hand)
+        self._trust = np.minimum(wanted, self._trust + step_s / RETURN_S)
+        if hand is None or not wanted.any():
+            return self._command(time_s, "lost", wanted)
+        changes = (hand.pose - self._pose).reshape(5, 9)
+        shares = (DIGIT_SPEED * step_s * self._trust / np.abs(changes).max(1).clip(1e-9)).clip(max=1)
+        self._pose, self._wrist = self._pose + (shares[:, None] * changes).reshape(15, 3), hand.T_camera_wrist
+        target = self.robot.solve(self._rig.skeleton(self._pose, hand.shape), self._rig)
+        speeds = self._speeds * step_s * self.robot.by_digit(self._trust)
+        self._positions = self._positions + (target - self._positions).clip(-speeds, speeds)
+        return self._command(time_s, "tracking", wanted)
+
+    def still(self, hand: Hand | None) -> Command:
+        """The positions for one photo. No speed applies."""
+        if hand is None or not _trust(hand).any():
+            return self._command(0.0, "lost", np.zeros(5))
+        for _ in range(PHOTO_STEPS):
+            self._positions = self.robot.solve(self._rig.skeleton(hand.pose, hand.shape), self._rig)
+        self._wrist = hand.T_camera_wrist
+        return self._command(0.0, "tracking", np.ones(5))
+
+    def _command(self, time_s: float, status: Literal["tracking", "lost"], trust: np.ndarray) -> Command:
+        positions = self._positions.round(7).clip(self.robot.low, self.robot.high).tolist()
+        held = [digit for digit, share in zip(FINGERS, trust, strict=True) if not share]
+        return Command(time_s, status, dict(zip(self.robot.joint_names, positions, strict=True)), held, self._wrist)
+
+
+def _trust(hand: Hand | None) -> Float[np.ndarray, "5"]:
+    """For each digit, from 0, which holds it, to 1."""
+    if hand is None or hand.verdict == "unlike the training data":
+        return np.zeros(5)
+    return np.interp(hand.joint_radius_mm[4::4] / hand.scale, [SURE_MM, UNSURE_MM], [1, 0]) * (
+        hand.hidden[4::4] < HIDDEN
+    )
