@@ -8,6 +8,7 @@ import PIL.Image
 import tyro
 
 from handkb.cli.reporting import guarded
+from handkb.hand.rig import OpenRig
 from handkb.networks.open_hand import OpenHand
 from handkb.support.errors import InputError
 from handkb.support.files import write_bytes
@@ -16,6 +17,7 @@ from handkb.support.threads import one_blas_thread
 from handkb.train.data.backgrounds import Backgrounds
 from handkb.train.data.labels import Labels, Source, write_labels
 from handkb.train.data.pose_sets import fit_poses, read_pose_set
+from handkb.train.rendering.poses import pinch_pose
 from handkb.train.rendering.scene import Renderer
 
 POSES_A_SET = 4000
@@ -23,7 +25,13 @@ POSES_A_SET = 4000
 
 @one_blas_thread()
 def main(
-    out: Path, /, count: int = 1000, poses: tuple[Path, ...] = (), backgrounds: Path | None = None, seed: int = 0
+    out: Path,
+    /,
+    count: int = 1000,
+    poses: tuple[Path, ...] = (),
+    backgrounds: Path | None = None,
+    seed: int = 0,
+    pinches: int = 0,
 ) -> None:
     """Write the photos into OUT, and their labels to OUT.jsonl.
 
@@ -33,6 +41,7 @@ def main(
         poses: npz files with joints_m (n, 21, 3) of right hands. Write FILE:mano for one in MANO's convention.
         backgrounds: A folder of photos without hands. Without it, every background is generated.
         seed: The same seed gives the same hands.
+        pinches: This many generated pinches and near misses are added to the poses.
     """
     path = out.resolve().with_name(f"{out.resolve().name}.jsonl")
     if count < 1 or seed < 0:
@@ -42,6 +51,8 @@ def main(
     sets, scenery = [read_pose_set(file, POSES_A_SET) for file in poses], Backgrounds(backgrounds)
     real = fit_poses(OpenHand(), np.concatenate(sets), 1.0)[0].numpy() if sets else np.empty((0, 15, 3))
     random, photos = np.random.default_rng(seed), {}
+    rig = OpenRig()
+    real = np.array([*real, *(pinch_pose(rig, random) for _ in range(pinches))]).reshape(-1, 15, 3)
     rendered = Renderer(real, scenery)(random)
     for number in track(range(count), "Rendering"):
         (image, label), jpeg = next(rendered), io.BytesIO()

@@ -23,7 +23,7 @@ from handkb.train.data.labels import read_labels
 from handkb.train.evaluation.conformal import quantile
 from handkb.train.evaluation.instants import read_instants
 
-WIDTH, STEPS, RATE, DECAY = 16, 1500, 0.01, 3e-3
+WIDTH, STEPS, RATE, DECAY = 16, 1500, 0.01, 5e-4
 NEAR_MISS_M, MAX_CLOSED = 0.012, 0.02
 """Of the pairs that are asked about and whose true gap is over the first, at most this share may be closed."""
 

@@ -8,6 +8,7 @@ from handkb.hand.conventions import named_convention
 from handkb.support.errors import InputError
 from handkb.support.files import write_json
 from handkb.train.data.foreign_labels import Annotations, read_annotations
+from handkb.train.data.keypoint_order import check_order
 from handkb.train.evaluation.scoring import lift_set, predict_set, score, score_flat, score_placement
 from handkb.train.evaluation.truth import TruthSet, read_truth
 
@@ -62,7 +63,9 @@ def _read(path: Path) -> TruthSet | Annotations:
     if (named_convention(path)[0] / "truth.npz").exists():
         return read_truth(path)
     try:
-        return read_annotations(path)
+        labels = read_annotations(path)
+        check_order(path, ((name, hand.keypoints_px) for name, hands in labels.photos.items() for hand in hands))
+        return labels
     except InputError as error:
         if path.is_file():
             raise

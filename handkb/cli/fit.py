@@ -1,19 +1,27 @@
 """handkb fit"""
 
+import re
 from pathlib import Path
 
+import numpy as np
+
 from handkb.cli.inputs import distinct_stems
-from handkb.cli.reporting import Failures, report
+from handkb.cli.reporting import Failures, one_line, report
 from handkb.estimate.estimator import HandEstimator
 from handkb.estimate.placement import check_length, photo_camera
 from handkb.export.exports import Export, export_hands
 from handkb.export.job import earlier_result
 from handkb.export.results import beside, write_results
+from handkb.hand.camera import Camera
 from handkb.hand.intrinsics import read_intrinsics
 from handkb.hand.skeleton import Side
 from handkb.imaging.album import Album
-from handkb.support.errors import InputError
-from handkb.train.data.foreign_labels import read_annotations
+from handkb.imaging.photo import Photo, read_photo
+from handkb.support.errors import InputError, check_pixels
+from handkb.support.files import open_text, with_decimal_points
+from handkb.train.data.foreign_labels import Annotation, read_annotations
+
+MAX_LIST_CHARACTERS, MAX_BLANK_PIXELS = 20_000, 100_000_000
 
 
 def fit(
@@ -24,36 +32,75 @@ def fit(
     intrinsics: str | None = None,
     hand_length_mm: float | None = None,
     export: tuple[Export, ...] = (),
+    photo: Path | None = None,
 ) -> int:
     """Make each hand's mesh and error bars from its 2D keypoints. The photo is only drawn on.
 
     Args:
-        labels: A file from `handkb label`, a COCO-keypoints file, or a YOLO-pose folder.
+        labels: A file from `handkb label`, a COCO-keypoints file, a YOLO-pose folder, or a bare list of 21 points.
         out: The folder for the results, which are those of `handkb predict`.
         side: The side of every hand whose label gives none. Keypoints alone say little of it.
         intrinsics: fx,fy,cx,cy in pixels, or a file that holds them or the camera matrix.
         hand_length_mm: From the wrist to the tip of the straight middle finger. It fixes size and distance.
         export: Further files.
+        photo: The photo of a bare list. Without it, the hand is drawn on grey.
     """
     given, length_m = read_intrinsics(intrinsics), check_length(hand_length_mm and hand_length_mm / 1000)
-    folder, photos = read_annotations(labels)
-    album, estimator, failed = Album(folder), HandEstimator(), Failures()
+    if (bare := _bare_list(labels)) is not None:
+        album, photos = None, {f"{labels.stem}.fit.json": [Annotation(bare, None)]}
+    elif photo:
+        raise InputError(f"{labels}: --photo is for a bare list of 21 points; labels name their own photos")
+    else:
+        folder, photos = read_annotations(labels)
+        album = Album(folder)
+    estimator, failed = HandEstimator(), Failures()
     for name, stem in distinct_stems({name: Path(name) for name in photos}).items():
+        where, source = (f"{labels}, {name}", album.path / name) if album else (labels, photo)
         try:
             earlier_result(beside(out / stem, "json"))
-            photo = album.read(name)
-            camera = given.for_picture(photo.pixels.shape[1::-1]) if given else photo_camera(photo, 0)
+            picture = album.read(name) if album else read_photo(photo) if photo else _blank(photos[name][0], given)
+            camera = given.for_picture(picture.pixels.shape[1::-1]) if given else photo_camera(picture, 0)
             hands = [
                 estimator.from_keypoints(points_px, known or side, camera=camera, hand_length_m=length_m)
                 for points_px, known in photos[name]
             ]
         except InputError as error:
-            failed(f"{labels}, {name}: {error}")
+            failed(f"{where}: {error}")
             continue
         export_hands(out / stem, hands, estimator, export)
-        about = {"photo": str(folder / name), "keypoints": str(labels), "hand_model": estimator.hand_model}
-        print(f"{name}: {len(hands)} fitted -> {write_results(out / stem, photo.pixels, hands, about)['json']}")
+        about = {"photo": source and str(source), "keypoints": str(labels), "hand_model": estimator.hand_model}
+        record = write_results(out / stem, picture.pixels, hands, about)["json"]
+        print(one_line(f"{name if album else labels}: {len(hands)} fitted -> {record}"))
         for hand in hands:
             if hand.verdict == "unlike the training data":
-                report(f"{labels}, {name}: {hand.reason}")
+                report(f"{where}: {hand.reason}")
     return failed.status
+
+
+def _bare_list(path: Path) -> np.ndarray | None:
+    """x and y of 21 points, as JSON or as rows of text. None if the file starts as labels do."""
+    if not path.is_file():
+        return None
+    with open_text(path, errors="replace") as file:
+        text = file.read(MAX_LIST_CHARACTERS).strip()
+    if not text or text.startswith("{"):
+        return None
+    text = re.sub(r"\A\W*x\W+y\W*?\n", "", text, flags=re.IGNORECASE)
+    text = re.sub(r"\[\s*null\s*,\s*null\s*]|null", "nan nan", text) if text[0] == "[" else with_decimal_points(text)
+    expected = "expected labels, or a list of 21 points, each x and y in pixels"
+    try:
+        numbers = np.array(re.findall(r"""[^][\s,;"'()]+""", text), float)
+    except ValueError as error:
+        raise InputError(f"{path}: {expected} ({str(error)[:80]})") from error
+    if numbers.size != 42:
+        raise InputError(f"{path}: holds {numbers.size} numbers; {expected}")
+    return numbers.reshape(21, 2)
+
+
+def _blank(hand: Annotation, camera: Camera | None) -> Photo:
+    """Of the camera's size, or else with the hand at its centre."""
+    known_px = hand.keypoints_px[np.isfinite(hand.keypoints_px).all(-1)]
+    around_px = known_px.min(0) + known_px.max(0) + 1 if len(known_px) else (1, 1)
+    width, height = camera.picture_px if camera else (max(int(length), 1) for length in around_px)
+    check_pixels("a picture around the points", width, height, MAX_BLANK_PIXELS)
+    return Photo(np.full((height, width, 3), 128, np.uint8))

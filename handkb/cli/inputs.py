@@ -1,5 +1,6 @@
 """From a command line's files and folders to photos with result names of their own, and batches of those."""
 
+import logging
 import os
 import unicodedata
 from collections import Counter, deque
@@ -10,11 +11,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from handkb.imaging.album import Album
+from handkb.imaging.video import SUFFIXES as VIDEO_SUFFIXES
 from handkb.support.errors import InputError
 
 K = TypeVar("K")
 _OWN_OUTPUT = ".overlay.jpg"
 _MAX_NAME_BYTES = 255
+_log = logging.getLogger(__name__)
 
 
 def name_photos(inputs: Sequence[Path], report: Callable[[InputError], None]) -> dict[Path, Path]:
@@ -24,6 +27,9 @@ def name_photos(inputs: Sequence[Path], report: Callable[[InputError], None]) ->
         if path.is_dir():
             found = [name for name in Album(path).names() if not _is_junk(name)]
             names |= {path / name: Path(name) for name in found}
+            clips = sorted(file for file in path.rglob("*") if file.suffix.lower() in {*VIDEO_SUFFIXES, ".gif"})
+            if clips := [clip for clip in clips if clip not in inputs and not _is_junk(str(clip.relative_to(path)))]:
+                _log.warning(f"{path}: {len(clips)} video(s) or GIF(s) are passed over; name each, as in {clips[0]}")
             if not found:
                 report(InputError(f"{path}: holds no photos"))
         elif path.exists():
@@ -67,7 +73,9 @@ def _key(stem: Path) -> str:
 
 def _is_junk(name: str) -> bool:
     """Our own overlays, and what desktops and servers keep in hidden folders, such as thumbnails."""
-    return name.endswith(_OWN_OUTPUT) or any(part.startswith((".", "@eaDir")) for part in Path(name).parts)
+    return name.endswith((_OWN_OUTPUT, ".overlay.mp4")) or any(
+        part.startswith((".", "@eaDir")) for part in Path(name).parts
+    )
 
 
 T = TypeVar("T")

@@ -29,8 +29,8 @@ def label(
         convert: Take the keypoints from COCO files or YOLO folders. Only a missing side comes from the model.
     """
     failed = Failures()
-    for album in albums:
-        path = out / f"{album.resolve().name.removesuffix('.tar').removesuffix('.json')}.jsonl"
+    for album, name in _names(albums).items():
+        path = out / f"{name}.jsonl"
         try:
             if convert or album.suffix.lower() == ".json":
                 if path.exists():
@@ -43,3 +43,19 @@ def label(
         except InputError as error:
             failed(error)
     return failed.status
+
+
+def _names(albums: list[Path]) -> dict[Path, str]:
+    """`a/images` and `b/images` become `a-images` and `b-images`: as many folders as tell them apart."""
+    parts = {album: album.resolve().parts[1:] for album in albums}
+
+    def name(path: tuple[str, ...], depth: int) -> str:
+        return "-".join(path[-depth:]).removesuffix(".tar").removesuffix(".json")
+
+    def distinct(own: tuple[str, ...]) -> str:
+        for depth in range(1, len(own) + 1):
+            if sum(name(other, depth).casefold() == name(own, depth).casefold() for other in set(parts.values())) == 1:
+                return name(own, depth)
+        return "-".join(own[-1:])
+
+    return {album: distinct(own) for album, own in parts.items()}

@@ -1,5 +1,6 @@
 """handkb predict"""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +19,7 @@ from handkb.hand.intrinsics import read_intrinsics
 from handkb.hand.skeleton import Side
 from handkb.imaging.video import frame_count, is_video
 from handkb.runtime.sessions import MAX_THREADS
+from handkb.support.files import remove_partial_files
 from handkb.support.progress import progress
 from handkb.support.threads import cores
 
@@ -85,7 +87,7 @@ def predict(
         return WRONG_CALL
     if not (stems := {path: out / stem for path, stem in name_photos(inputs, failed).items()}):
         return FAILED
-    videos = set(filter(is_video, stems))
+    videos, started_s = set(filter(is_video, stems)), time.time()
     photos = [path for path in stems if path not in videos]
     workers = min(cores(), THREADS) if len(photos) > BATCH_PHOTOS else 1
     threads = min(cores() // workers, MAX_THREADS)
@@ -105,6 +107,8 @@ def predict(
             advance(1)
     for path in sorted(videos):
         show(job.video(path))
+    for folder in {stem.parent for stem in stems.values()} if resume else ():
+        remove_partial_files(folder, started_s)
     return failed.status
 
 

@@ -26,6 +26,13 @@ def report(error: Exception | str) -> None:
     print(f"handkb: {one_line(error)}", file=sys.stderr)
 
 
+class _Warnings(logging.Formatter):
+    """A warning may name a user's file, so it is shown as an error is."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return f"handkb: {one_line(record.getMessage())}" if record.levelno > logging.INFO else record.getMessage()
+
+
 class Failures:
     """Reports each input that fails, and keeps the exit status."""
 
@@ -57,6 +64,7 @@ def guarded(command: Callable[[], int | None]) -> int:
 def _as_a_command() -> Iterator[None]:
     """Our log is shown, any name can be printed, and being terminated tidies up as Ctrl-C does."""
     logger, handler = logging.getLogger("handkb"), logging.StreamHandler()
+    handler.setFormatter(_Warnings())
     with ExitStack() as stack:
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)

@@ -40,11 +40,14 @@ def why_no_hand(
     along, across, *_ = np.linalg.svd(known - known.mean(0), compute_uv=False)
     if across < MIN_WIDTH * along:
         return f"the points lie on a line, which a hand's do not; expected {EXPECTED}"
-    misfits = {name: rough_misfit(points[order]) for name, order in ORDERS.items()}
-    best, missed = (
-        min(misfits, key=misfits.__getitem__),
-        f"the nearest hand misses the points by {found:.0%} of their spread",
-    )
-    if misfits[best] < BETTER_ORDER * rough_misfit(points):
-        return f"{missed}; they seem to list {best}, but the order must be {EXPECTED}"
+    missed = f"the nearest hand misses the points by {found:.0%} of their spread"
+    if order := better_order(points, rough_misfit):
+        return f"{missed}; they seem to list {order}, but the order must be {EXPECTED}"
     return f"{missed}, where {usual:.0%} is rare; check that their order is {EXPECTED}" if found > usual else None
+
+
+def better_order(points: Float[np.ndarray, "21 axes"], rough_misfit: Callable[[np.ndarray], float]) -> str | None:
+    """The one of `ORDERS` in which the points look far more like a hand, if there is one."""
+    misfits = {name: rough_misfit(points[order]) for name, order in ORDERS.items()}
+    best = min(misfits, key=misfits.__getitem__)
+    return best if misfits[best] < BETTER_ORDER * rough_misfit(points) else None

@@ -98,7 +98,10 @@ def contact_cues(
     ]
     hidden = np.maximum(detection.hidden[4], detection.hidden[8::4])
     flexions = skeleton.pose[3:, 0].reshape(4, 3)
-    return np.column_stack([*np.divide(lengths_m, UNIT_M), hidden, flexions, np.eye(4)])
+    # A finger that pinches on purpose is more bent than the others, and nearer to the thumb in the picture.
+    curls, in_picture = flexions.sum(1), np.log(0.2 + lengths_m[4] / UNIT_M)
+    apart = [curls - curls.mean(), in_picture, in_picture - in_picture.mean()]
+    return np.column_stack([*np.divide(lengths_m, UNIT_M), hidden, flexions, *apart])
 
 
 def answers(weights: Weights, cues: Any) -> tuple[Any, Any]:

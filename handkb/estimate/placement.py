@@ -25,9 +25,11 @@ LENGTHS_M = (0.05, 0.3)
 
 
 def photo_camera(photo: Photo, pixels_per_metre: float) -> Camera:
-    """From EXIF's focal length, or else a guess."""
+    """From EXIF's focal length, or else a guess. In a photo that may be a crop, EXIF's counts as a guess."""
     guess = guessed_camera(photo.pixels.shape[1::-1], pixels_per_metre)
-    return replace(guess, fx=photo.focal_px, fy=photo.focal_px, source="exif") if photo.focal_px else guess
+    if not photo.focal_px:
+        return guess
+    return replace(guess, fx=photo.focal_px, fy=photo.focal_px, source="guess" if photo.maybe_cropped else "exif")
 
 
 def guessed_camera(size_px: tuple[float, ...], pixels_per_metre: float) -> Camera:

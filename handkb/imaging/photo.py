@@ -1,12 +1,13 @@
 """The one reader of photos, for the library, the command line and the demo. The content decides, not the suffix."""
 
 import io
+import logging
 import math
 import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
@@ -28,6 +29,8 @@ SUFFIXES = {f".{name}" for name in "jpg jpeg jpe jfif png webp bmp tif tiff heic
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "HEIF", "AVIF", "GIF")
 """Pillow's others include EPS, which is a program."""
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
+_CAMERA_SHAPES = (1, 4 / 3, 3 / 2, 16 / 9)
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Photo:
     """Upright RGB."""
     focal_px: float | None = None
     """From EXIF's 35 mm equivalent focal length, where there is one."""
+    maybe_cropped: bool = False
+    """It does not have the size or the shape that a camera gave it, so `focal_px` may be far off."""
 
     @cached_property
     def brightened(self) -> Image:
@@ -44,7 +49,7 @@ class Photo:
 
     def flipped(self) -> "Photo":
         """Its mirror image."""
-        return Photo(cv2.flip(self.pixels, 1), self.focal_px)
+        return replace(self, pixels=cv2.flip(self.pixels, 1))
 
 
 PhotoLike = str | os.PathLike[str] | PIL.Image.Image | np.ndarray | Photo
@@ -62,6 +67,8 @@ def read_photo(source: PhotoLike) -> Photo:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"expected a path, a PIL image or an RGB array, not {type(source).__name__}")
     with _file(source) as file, _opened(file, str(source)) as image:
+        if image.format not in ("MPO", "HEIF") and getattr(image, "is_animated", False):  # Those hold depth maps.
+            _log.warning(f"{source}: holds several frames, and only the first is read; convert it to a video for all")
         return _from_pillow(image)
 
 
@@ -129,19 +136,26 @@ def _without_pillows_limit() -> Iterator[None]:
 
 
 def _from_pillow(image: PIL.Image.Image) -> Photo:
-    _, equivalent_mm = _exif(image)  # A TIFF's is out of reach once it is loaded.
+    _, equivalent_mm, taken_px = _exif(image)  # A TIFF's is out of reach once it is loaded.
     image.load()
     if _exif(image)[0] > 1:
         with suppress(TypeError, ValueError, struct.error):  # It turns, and then rewrites what may be damaged.
             PIL.ImageOps.exif_transpose(image := image.copy(), in_place=True)
-    focal_px = equivalent_mm * math.hypot(*image.size) / _FILM_DIAGONAL_MM
-    return Photo(as_rgb(image), focal_px if focal_px > 0 else None)
+    if equivalent_mm <= 0:
+        return Photo(as_rgb(image))
+    (short, long), shapes = sorted(image.size), [taken_px[1] / taken_px[0]] if taken_px else _CAMERA_SHAPES
+    same_shape = any(abs(long / short / shape - 1) < 0.01 for shape in shapes)
+    # A copy of the same shape was more likely scaled than cropped, but nothing in the file says which.
+    whole_px = image.size if same_shape or not taken_px or long > taken_px[1] else taken_px
+    edited = not same_shape or (taken_px is not None and abs(long / taken_px[1] - 1) > 0.01)
+    return Photo(as_rgb(image), equivalent_mm * math.hypot(*whole_px) / _FILM_DIAGONAL_MM, edited)
 
 
-def _exif(image: PIL.Image.Image) -> tuple[int, int]:
-    """The orientation and the 35 mm equivalent focal length. What is absent or damaged is 0."""
-    orientation = equivalent_mm = 0
+def _exif(image: PIL.Image.Image) -> tuple[int, int, list[int] | None]:
+    """The orientation, the 35 mm equivalent focal length, and the short and long side as taken. Or 0, 0 and None."""
+    orientation, equivalent_mm, taken_px = 0, 0, [0, 0]
     with suppress(Exception):  # The pixels may still be good.
         orientation = int((exif := image.getexif()).get(Base.Orientation, 0))
-        equivalent_mm = int(exif.get_ifd(IFD.Exif).get(Base.FocalLengthIn35mmFilm, 0))
-    return orientation, equivalent_mm
+        equivalent_mm = int((lens := exif.get_ifd(IFD.Exif)).get(Base.FocalLengthIn35mmFilm, 0))
+        taken_px = sorted(int(lens.get(tag, 0)) for tag in (Base.ExifImageWidth, Base.ExifImageHeight))
+    return orientation, equivalent_mm, taken_px if taken_px[0] > 0 else None

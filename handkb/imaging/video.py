@@ -16,11 +16,11 @@ from handkb.imaging.crop import Image
 from handkb.support.errors import MAX_FRAME_PIXELS, MAX_FRAMES, InputError, check_pixels, unreadable
 from handkb.support.files import atomic
 
-SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi"}
-_CONTAINERS = "mov,matroska,avi"
+SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".wmv", ".flv"}
+_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,asf,flv"
 """FFmpeg's other formats include playlists, which would make it open further files and addresses."""
 _TICK = Fraction(1, 90_000)
-_VIDEO_START = re.compile(rb"....ftyp|\x1aE\xdf\xa3|RIFF....AVI ", re.DOTALL)
+_VIDEO_START = re.compile(rb"....ftyp|\x1aE\xdf\xa3|RIFF....AVI |\0\0\x01\xba|0&\xb2u|FLV\x01", re.DOTALL)
 _PHOTO_START = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8|BM|II\*\0|MM\0\*|RIFF....WEBP|....ftyp(he[iv]|m[is]f|avi)", re.DOTALL
 )
@@ -49,7 +49,9 @@ def read_video(path: str | Path, mirrored: bool = False) -> Iterator[Frame]:
         for number, frame in enumerate(_decoded(path, container, stream), 1):
             width = max(round(frame.width * (stream.sample_aspect_ratio or 1)), 1)
             _check_size(path, number, width, frame.height)
-            time_s = frame.time if frame.time is not None and frame.time > last_s else max(last_s + step_s, 0)
+            stamp = frame.dts if container.format.name == "avi" else frame.pts  # AVI stores no time of showing.
+            stamp_s = -np.inf if stamp is None else float(stamp * stream.time_base)
+            time_s = stamp_s if stamp_s > last_s + _TICK else max(last_s + step_s, 0)
             first_s, last_s = time_s if first_s is None else first_s, time_s
             pixels = np.rot90(frame.to_ndarray(format="rgb24", width=width), round(frame.rotation / 90))
             yield Frame(np.ascontiguousarray(pixels[:, ::-1] if mirrored else pixels), time_s - first_s)
@@ -81,6 +83,12 @@ def frame_count(path: Path) -> int | None:
     """What the file says, if it does."""
     with _opened(path) as (_, stream):
         return int(stream.frames) or None
+
+
+def count_frames(path: Path) -> int:
+    """Where the file does not say, as a browser's WebM does not, it is read through without decoding."""
+    with _opened(path) as (container, stream):
+        return int(stream.frames) or sum(packet.size > 0 for packet in container.demux(stream))
 
 
 def read_camera(index: int) -> Iterator[Frame]:
@@ -134,6 +142,8 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
                 _check_size(path, stream.frames, stream.width, stream.height)
                 yield container, stream
     except av.FFmpegError as error:
-        raise InputError(f"{path}: not a readable MP4, MOV, MKV, WebM or AVI video ({error.strerror})") from error
+        raise InputError(
+            f"{path}: not a readable video: MP4, MOV, MKV, WebM, AVI, MTS, MPG, WMV or FLV ({error.strerror})"
+        ) from error
     except OSError as error:
         raise unreadable(path, error) from error

@@ -105,7 +105,7 @@ def _library() -> Any:
         import dex_retargeting.retargeting_config
     except ImportError as error:
         raise DependencyError(
-            "retargeting needs dex-retargeting and torch, on Python 3.11 or 3.12; "
+            f"retargeting needs dex-retargeting and torch, on Python 3.11 or 3.12 ({error}); "
             'in handkb\'s folder, with handkb-slim uninstalled: pip install ".[robots]"'
         ) from error
     return dex_retargeting.retargeting_config

@@ -1,5 +1,6 @@
 """Labels in any format that handkb reads, as its own. A side that they do not give is read from the photo."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +14,23 @@ from handkb.support.progress import track
 from handkb.train.data.examples import MIN_KEYPOINTS
 from handkb.train.data.foreign_labels import is_foreign, read_foreign
 from handkb.train.data.freihand import training_labels
+from handkb.train.data.keypoint_order import check_order
 from handkb.train.data.labels import LabelledHand, Labels, read_labels
 from handkb.train.data.views import filled
+
+_log = logging.getLogger(__name__)
 
 
 def import_labels(path: Path, side: Side | None = None) -> Labels:
     """`side` is that of every hand whose label gives none. Hands with too few points to place are left out."""
     if (path / "training_xyz.json").exists():
         return training_labels(path)
-    if not is_foreign(path):
-        return read_labels(path)
+    labels = _converted(path, side) if is_foreign(path) else read_labels(path)
+    check_order(path, ((name, hand.keypoints_px) for name, hands in labels.photos.items() for hand in hands))
+    return labels
+
+
+def _converted(path: Path, side: Side | None) -> Labels:
     folder, annotations = read_foreign(path)
     album, detector, photos = Album(folder), None, {}
     for name in track(list(annotations), f"Reading {path.name}"):
@@ -36,6 +44,8 @@ def import_labels(path: Path, side: Side | None = None) -> Labels:
         photos[name] = [
             LabelledHand(known, hand.keypoints_px) for known, hand in zip(sides, hands, strict=True) if known
         ]
+    if left_out := sum(map(len, annotations.values())) - sum(map(len, photos.values())):
+        _log.warning(f"{path}: {left_out} hand(s) with under {MIN_KEYPOINTS} labelled points are left out")
     sides_from = "; sides model-labelled where it gave none" if detector else ""
     return Labels(folder, f"imported from {path.resolve().name}{sides_from}", photos)
 

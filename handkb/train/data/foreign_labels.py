@@ -1,5 +1,6 @@
 """COCO-keypoints files and YOLO's folders, read as they are found: with missing points, and mostly with no side."""
 
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -16,6 +17,8 @@ from handkb.support.files import open_text, read_json, read_text, with_decimal_p
 from handkb.train.data.labels import read_labels
 
 _WHOLE_BODY: dict[str, Side] = {"lefthand_kpts": "left", "righthand_kpts": "right"}
+BODY_POINTS = 17
+_log = logging.getLogger(__name__)
 
 
 class Annotation(NamedTuple):
@@ -70,14 +73,28 @@ def read_coco(path: Path) -> Annotations:
         names = {str(image["id"]): str(image["file_name"]).replace("\\", "/") for image in content["images"]}
         kinds = {str(kind["id"]): kind for kind in content.get("categories") or ()}
         photos: dict[str, list[Annotation]] = {name: [] for name in names.values()}
+        sizes = [[round(float(image.get(key) or 0)) for key in ("width", "height")] for image in content["images"]]
+        stated, passed_over = {names[str(i["id"])]: s for i, s in zip(content["images"], sizes, strict=True)}, 0
         for record in content["annotations"]:
-            photos[names[str(record["image_id"])]] += _coco_hands(record, kinds.get(str(record.get("category_id")), {}))
+            hands = list(_coco_hands(record, kinds.get(str(record.get("category_id")), {})))
+            photos[names[str(record["image_id"])]] += hands
+            passed_over += not hands and bool(record.get("keypoints")) and not _WHOLE_BODY.keys() & record.keys()
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         cause = f"no entry {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{path}: not a COCO-keypoints file ({cause})") from error
     if not any(photos.values()):
         raise InputError(f"{path}: holds no annotation with 21 keypoints")
-    return _located(path, photos)
+    if passed_over:
+        _log.warning(f"{path}: {passed_over} annotation(s) are passed over, as crowds, without points, or of no hand")
+    located = _located(path, photos)
+    for (name, hands), size_px in zip(located.photos.items(), stated.values(), strict=True):
+        if hands and all(size_px) and size_px != list(own_px := upright_size(located.album / name)):
+            cause = "turned, perhaps by its EXIF" if size_px == list(own_px[::-1]) else "scaled or cropped"
+            raise InputError(
+                f"{path}: labels {name} at {size_px[0]} x {size_px[1]}, but upright it is {own_px[0]} x {own_px[1]}; "
+                f"was it {cause}? The points, the width and the height must be those of the upright photo"
+            )
+    return located
 
 
 def read_yolo(folder: Path) -> Annotations:
@@ -98,10 +115,30 @@ def _coco_hands(record: dict[str, Any], kind: dict[str, Any]) -> Iterator[Annota
     named = [side for side in SIDES if side in words]
     for key, side in (*_WHOLE_BODY.items(), ("keypoints", named[0] if len(named) == 1 else None)):
         values = np.array(record.get(key) or (), float).ravel()
-        if values.size in (42, 63) and record.get(key.replace("kpts", "valid"), True) and not record.get("iscrowd"):
-            points = _masked(values)
-            if np.isfinite(points).any():
+        if key == "keypoints" and not _is_hand(record, kind, values.size):
+            continue
+        valid = key == "keypoints" or _is_true(record.get(key.replace("kpts", "valid"), True))
+        if values.size and valid and not _is_true(record.get("iscrowd")):
+            if values.size not in (42, 63):
+                raise ValueError(f"annotation {record.get('id')} has {values.size} numbers; 21 points take 42 or 63")
+            if np.isfinite(points := _masked(values)).any():
                 yield Annotation(points, side)
+
+
+def _is_hand(record: dict[str, Any], kind: dict[str, Any], numbers: int) -> bool:
+    """A file may also label bodies or faces, in categories of their own."""
+    declared, name = len(kind.get("keypoints") or ()), str(kind.get("name")).lower()
+    if numbers == 63 or "hand" in name:
+        return True
+    is_body = _WHOLE_BODY.keys() & record.keys() or numbers == 3 * BODY_POINTS
+    return not (numbers == 3 * declared or (is_body and numbers != 42))
+
+
+def _is_true(flag: Any) -> bool:
+    """Exports from spreadsheets and databases hold flags as text."""
+    if (text := str(flag).strip().lower()) not in ("0", "0.0", "false", "none", "", "1", "1.0", "true"):
+        raise ValueError(f"a flag is {flag!r}, not 0 or 1")
+    return text in ("1", "1.0", "true")
 
 
 def _yolo_hands(path: Path, size_px: tuple[int, int]) -> Iterator[Annotation]:

@@ -8,7 +8,6 @@ from scipy.optimize import linear_sum_assignment
 
 from handkb.estimate.estimator import HandEstimator
 from handkb.estimate.hand import Hand
-from handkb.hand.camera import Camera
 from handkb.hand.conventions import MEDIAPIPE_WORLD, joint_map
 from handkb.hand.skeleton import bone_length_m
 from handkb.imaging.album import Album
@@ -26,6 +25,7 @@ from handkb.train.evaluation.metrics import (
     mean_interval,
     unrotated_errors_mm,
 )
+from handkb.train.evaluation.reads import cameras
 from handkb.train.evaluation.truth import TruthSet
 
 CURLED_DEG = 80.0
@@ -41,8 +41,9 @@ def predict_set(estimator: HandEstimator, truth: TruthSet, hinted: bool) -> list
 def lift_set(estimator: HandEstimator, truth: TruthSet) -> list[Hand]:
     """From each photo's true 2D keypoints and side, and its camera if that is known."""
     assert truth.keypoints_px is not None
-    cameras = [None] * len(truth.photos) if truth.intrinsics is None else [Camera(*row) for row in truth.intrinsics]
-    rows = track(list(zip(truth.keypoints_px, truth.sides, cameras, strict=True)), f"Fitting {truth.folder.name}")
+    rows = track(
+        list(zip(truth.keypoints_px, truth.sides, cameras(truth), strict=True)), f"Fitting {truth.folder.name}"
+    )
     return [estimator.from_keypoints(points_px, side, camera=camera) for points_px, side, camera in rows]
 
 
@@ -50,8 +51,8 @@ def score_placement(estimator: HandEstimator, truth: TruthSet) -> dict[str, Any]
     """With each photo's camera, and one length for all: the median of the true hands'. No other hint is given."""
     assert truth.intrinsics is not None
     length_m = float(np.median(bone_length_m(truth.joints_m)))
-    rows = track(list(zip(truth.photos, truth.intrinsics, strict=True)), f"Placing {truth.folder.name}")
-    hands = [next(iter(estimator.predict(p, camera=Camera(*row), hand_length_m=length_m)), None) for p, row in rows]
+    rows = track(list(zip(truth.photos, cameras(truth), strict=True)), f"Placing {truth.folder.name}")
+    hands = [next(iter(estimator.predict(p, camera=lens, hand_length_m=length_m)), None) for p, lens in rows]
     scores = score(hands, truth, estimator.model.limits)
     depths = [
         (*hand.wrist_depth_m, true[0, 2])

@@ -3,6 +3,7 @@
 import numpy as np
 from jaxtyping import Float
 
+from handkb.estimate.pinch import TOUCH_M, Contacts, closed, skin_gaps_m
 from handkb.hand.gestures import GESTURES, THUMBS_DEG, gesture
 from handkb.hand.rig import Rig
 
@@ -19,6 +20,7 @@ SPREAD_DEG = np.array([18, 2, -14, -30])
 REAL_SHARE, GESTURE_SHARE = 0.45, 0.15
 """The rest are hand shapes."""
 MAX_OVERLAP_M, TRIES = 0.004, 8
+NEAR_MISS_SHARE = 0.4
 
 
 def random_pose(rig: Rig, random: np.random.Generator) -> Float[np.ndarray, "15 3"]:
@@ -40,6 +42,24 @@ def training_pose(
         if _is_free(rig, pose := rig.clamp(drawn)):
             return pose
     return random_pose(rig, random)
+
+
+def pinch_pose(rig: Rig, random: np.random.Generator) -> Float[np.ndarray, "15 3"]:
+    """The thumb on one fingertip, or stopped on its way there. The other fingers are mostly out of the way."""
+    finger = random.integers(4)
+    contacts = Contacts(np.eye(4)[finger], np.full(4, random.uniform(0.006, 0.018)))
+    while True:
+        opened = gesture("spread") + random.random() * (gesture("relaxed") - gesture("spread"))
+        opened = _shape(random) if random.random() < 0.25 else opened + random.normal(0, 0.07, (15, 3))
+        start, own = opened.copy(), slice(3 * finger + 3, 3 * finger + 6)
+        start[:3] = gesture("pinch")[:3] + random.normal(0, 0.2, (3, 3))
+        start[own, 0] = np.radians(random.normal([45, 55, 25], 15))
+        skeleton = rig.within_limits(start)
+        for _ in range(3):
+            skeleton = closed(skeleton, contacts, np.square(rig.high_rad - rig.low_rad).ravel() / 50, rig)
+        if skin_gaps_m(rig.skin(skeleton), rig)[finger] < TOUCH_M and _is_free(rig, skeleton.pose):
+            opening = (random.random() < NEAR_MISS_SHARE) * random.uniform(0.1, 0.5)
+            return rig.clamp(skeleton.pose + opening * (opened - skeleton.pose))
 
 
 def _is_free(rig: Rig, pose: np.ndarray) -> bool:
