@@ -1,4 +1,4 @@
-"""Files that a careless reader would misread without a word: each gives its right value, or a refusal with the cause."""
+"""Files that could be misread without a word: each gives its right value, or a refusal with the cause."""
 
 import json
 import os

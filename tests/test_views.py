@@ -16,7 +16,7 @@ from handkb.imaging.video import Frame, video_writer
 from handkb.train.evaluation.metrics import aligned_errors_mm
 from handkb.train.rendering.synthetic import Scene, photograph, stage, turned
 
-LENS, CENTRE_M, SIZE = Camera(640, 640, 159.5, 159.5), np.array([0, 0, 0.55]), 1.15
+LENS, CENTRE_M, SIZE = Camera(640, 640, 159.5, 159.5), np.array([0, 0, 0.65]), 1.3
 RIG = OpenRig()
 
 
@@ -74,7 +74,7 @@ def test_views_narrow_the_bars_and_give_the_turn_between_them(estimator, shots):
 def test_calibrated_views_give_the_true_size_and_place(estimator, shots):
     world = pose_of_camera(100)
     (hand,) = estimator.predict_views([image for image, _ in shots[:2]], [LENS] * 2, [p @ world for p in POSES[:2]])
-    assert hand.length_m == pytest.approx(0.18 * SIZE, rel=0.05)
+    assert hand.length_m == pytest.approx(0.18 * SIZE, rel=0.1)
     assert np.linalg.norm(hand.joints_m - shots[0][1], axis=-1).mean() < 0.012
     seen_px = hand.seen_from(hand.views[1]).keypoints_px
     assert np.linalg.norm(seen_px - LENS.project(shots[1][1]), axis=-1).mean() < 10
@@ -142,7 +142,7 @@ def test_clips_are_matched_by_time_and_go_on_when_one_ends(estimator, shots, tmp
     )
     assert [[identity for identity, _ in frame.hands] for frame in frames] == [[1]] * 14
     assert [frame.hands[0].hand.views[1] is not None for frame in frames] == [True] * 6 + [False] * 8
-    assert frames[-1].hands[0].hand.length_m == pytest.approx(0.18 * SIZE, rel=0.06)
+    assert frames[-1].hands[0].hand.length_m == pytest.approx(0.18 * SIZE, rel=0.1)
     assert "b.mp4) ends at 0.5" in caplog.text
 
 

@@ -1,36 +1,42 @@
-"""What the demo does with a photo, a painting or a video. Every request has a folder of its own."""
+"""What the demo does with a photo, a painting, a video or several views. Every request has a folder of its own."""
 
-import html
 import shutil
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import PIL.Image
 
-from handkb.demo.tables import hand_tables, tip_table, verdicts
+from handkb.demo.painting import canvas, painted
+from handkb.demo.tables import alert, hand_tables, tip_table, verdicts
 from handkb.estimate.estimator import HandEstimator
 from handkb.estimate.hand import Hand
-from handkb.export.exports import Exports, export_hands
+from handkb.export.exports import EXPORTS, Exports, export_hands
 from handkb.export.glb import glb
+from handkb.export.job import Options
 from handkb.export.overlay import members_picture, overlay
 from handkb.export.results import beside, write_results
-from handkb.export.video_results import write_video_results
+from handkb.export.video_results import VideoResult, write_video_results
+from handkb.export.views_job import ViewsJob, rig_for
+from handkb.hand.camera_rig import Unit
 from handkb.imaging.crop import Image
-from handkb.imaging.photo import Photo, decode_photo, read_photo
-from handkb.imaging.video import frame_count
+from handkb.imaging.photo import Photo, read_photo
+from handkb.imaging.video import count_frames
+from handkb.measure.recording import Recording
+from handkb.measure.report import report_files, write_report
 from handkb.support.errors import HandkbError, InputError
 from handkb.support.files import write_bytes
-from handkb.track.tracker import Tracker
+from handkb.track.tracker import TrackedFrame, Tracker
 
 NO_HAND = "No hand found. Show the whole hand with some room around it, or tick “The photo is one hand”."
 KEEP_S = 3600
 """Uploads and results are deleted after this long."""
-MAX_FRAMES, CANVAS_PX = 1800, 720
+MAX_FRAMES, MAX_VIEWS = 1800, 8
+Progress = Callable[[float], None]
+_WriteVideo = Callable[[Path, Callable[[int], None], Callable[[TrackedFrame], None]], VideoResult]
 
 
 class Shown(NamedTuple):
@@ -40,8 +46,7 @@ class Shown(NamedTuple):
     tables: str = ""
     downloads: list[str] | None = None
     members: Image | None = None
-    canvas: Image | None = None
-    """The photo, small enough to paint on."""
+    video: str | None = None
 
 
 @dataclass(frozen=True)
@@ -54,73 +59,90 @@ class Actions:
             return Shown()
         path = Path(upload)
         try:
-            photo, estimator = decode_photo(path.read_bytes(), path.name), self.estimators(checkpoint)
+            photo, estimator = read_photo(path), self.estimators(checkpoint)
             if not (hands := estimator.predict(photo, cropped=cropped)):
-                return Shown(_alert(NO_HAND))
+                return Shown(alert(NO_HAND))
             stem = self._stem(path)
             about = {"photo": path.name, "checkpoint": checkpoint, "hand_model": estimator.hand_model}
             files = write_results(stem, photo.pixels, hands, about)
             downloads = [*files.values(), *(export_hands(stem, hands, estimator) if exports else ())]
-            write_bytes(view := beside(stem, "view.glb"), glb(hands, facing=True))
+            return _still(stem, hands, downloads)._replace(members=members_picture(photo.pixels, hands, estimator.rig))
         except (HandkbError, OSError) as error:
-            return Shown(_alert(error))
-        pictures = members_picture(photo.pixels, hands, estimator.rig), _small(photo)
-        return Shown(
-            verdicts(hands),
-            str(files["overlay.jpg"]),
-            str(view),
-            hand_tables(hands),
-            list(map(str, downloads)),
-            *pictures,
-        )
+            return _failed(error, [path])
 
-    def painting(self, editor: dict[str, Any] | None, checkpoint: str) -> tuple[Image | None, str]:
+    def painting(self, upload: str, strokes: str, checkpoint: str, cropped: bool) -> tuple[Image | None, str]:
         """Each hand of the clean picture is read again in the same place, so that paint cannot make it vanish."""
-        if not editor or editor["background"] is None or editor["composite"] is None:
-            return None, ""
         try:
-            clean, painted = (read_photo(editor[name]) for name in ("background", "composite"))
-            estimator = self.estimators(checkpoint)
-            found = estimator.predict(clean)
-            before, after = ([_again(estimator, picture, hand) for hand in found] for picture in (clean, painted))
+            clean, estimator = Photo(canvas(read_photo(upload))), self.estimators(checkpoint)
+            covered, found = Photo(painted(clean.pixels, strokes)), estimator.predict(clean, cropped=cropped)
+            before, after = ([_again(estimator, picture, hand) for hand in found] for picture in (clean, covered))
         except HandkbError as error:
-            return None, _alert(error)
+            return None, _failed(error, [Path(upload)]).message
         if not before:
-            return None, _alert("No hand found. Choose a photo on the first tab.")
-        return np.asarray(overlay(painted.pixels, after)), verdicts(after) + "".join(map(tip_table, before, after))
+            return None, alert("No hand found. Choose another photo on the first tab.")
+        tables = map(tip_table, range(1, len(found) + 1), before, after)
+        return np.asarray(overlay(covered.pixels, after)), verdicts(after) + "".join(tables)
 
-    def video(
-        self, upload: str | None, checkpoint: str, report: Callable[[float], None]
-    ) -> tuple[str, str | None, list[str] | None]:
-        """A message, the overlay and the downloads."""
-        if upload is None:
-            return "", None, None
-        path, done = Path(upload), 0
+    def video(self, upload: str, checkpoint: str, progress: Progress) -> Shown:
+        path = Path(upload)
 
-        def advance(frames: int) -> None:
-            nonlocal done
-            done += frames
-            if max(done, total) > MAX_FRAMES:
-                raise InputError(f"{path.name}: the demo takes {MAX_FRAMES} frames at most; use handkb predict")
-            report(done / (total or MAX_FRAMES))
+        def write(stem: Path, advance: Callable[[int], None], also: Callable[[TrackedFrame], None]) -> VideoResult:
+            exports = Exports(EXPORTS, estimator := self.estimators(checkpoint), still=False)
+            about: dict[str, Any] = {"source": path.name, "checkpoint": checkpoint, "hand_model": estimator.hand_model}
+            return write_video_results(stem, path, Tracker(estimator), exports, advance, also=also, **about)
 
         try:
-            total, estimator = frame_count(path) or 0, self.estimators(checkpoint)
-            exports = Exports(("rig", "bvh", "npz"), estimator, still=False)
-            result = write_video_results(self._stem(path), path, Tracker(estimator), exports, advance)
+            return self._moving(self._stem(path), [path], checkpoint, progress, write)
         except (HandkbError, OSError) as error:
-            return _alert(str(error).replace(str(path), path.name)), None, None
-        if not result.sides:
-            return _alert(f"No hand found in any of the {result.frames} frames."), None, None
-        return f"<p>Found: {result}.</p>", str(result.files[0]), list(map(str, result.files))
+            return _failed(error, [path])
+
+    def views(
+        self, uploads: Sequence[str], rig: str | None, unit: Unit | None, checkpoint: str, progress: Progress
+    ) -> Shown:
+        paths, file = list(map(Path, uploads)), Path(rig) if rig else None
+        if not 2 <= len(paths) <= MAX_VIEWS:
+            return Shown(alert(f"Choose 2 to {MAX_VIEWS} photos of one pose, or clips that start together."))
+        try:
+            estimator, stem = self.estimators(checkpoint), beside(self._stem(paths[0]), "views")
+            cameras = rig_for(paths, file, unit)
+            job = ViewsJob(estimator, checkpoint, paths, Options(exports=EXPORTS), cameras, lambda path: path.name)
+            if job.is_video:
+                return self._moving(stem, paths, checkpoint, progress, job.write_video)
+            hands, files = job.write_photos(stem)
+            return _still(stem, hands, list(files.values())) if hands else Shown(alert("No hand found in any view."))
+        except (HandkbError, OSError) as error:
+            return _failed(error, [*paths, file] if file else paths)
 
     def sweep(self) -> None:
         for old in self.folder.glob("result-*"):
             if time.time() - old.stat().st_mtime > KEEP_S:
                 shutil.rmtree(old, ignore_errors=True)
 
+    def _moving(self, stem: Path, clips: list[Path], checkpoint: str, progress: Progress, write: _WriteVideo) -> Shown:
+        if (total := count_frames(clips[0])) > MAX_FRAMES:
+            raise InputError(f"{clips[0]}: the demo takes {MAX_FRAMES} frames at most; use handkb predict")
+        recording, done = Recording(), 0
+
+        def advance(frames: int) -> None:
+            nonlocal done
+            if (done := done + frames) > MAX_FRAMES:
+                raise InputError(f"{clips[0]}: holds more frames than its header says; use handkb predict")
+            progress(done / max(total, done))
+
+        result = write(stem, advance, lambda frame: recording.add_frame(clips[0], frame))
+        if not result.sides:
+            return Shown(alert(f"No hand found in any of the {result.frames} frames."))
+        write_report(stem, recording, clips, checkpoint)
+        files = list(map(str, [*report_files(stem), *result.files]))
+        return Shown(f"<p>Found: {result}.</p>", downloads=files, video=str(result.files[0]))
+
     def _stem(self, upload: Path) -> Path:
         return Path(tempfile.mkdtemp(prefix="result-", dir=self.folder)) / upload.stem[:50]
+
+
+def _still(stem: Path, hands: Sequence[Hand], files: Sequence[Path]) -> Shown:
+    write_bytes(view := beside(stem, "view.glb"), glb(hands, facing=True))
+    return Shown(verdicts(hands), str(files[0]), str(view), hand_tables(hands), list(map(str, files)))
 
 
 def _again(estimator: HandEstimator, photo: Photo, hand: Hand) -> Hand:
@@ -128,11 +150,11 @@ def _again(estimator: HandEstimator, photo: Photo, hand: Hand) -> Hand:
     return estimator.predict(photo, box=box, side=hand.side)[0]
 
 
-def _small(photo: Photo) -> Image:
-    picture = PIL.Image.fromarray(photo.pixels)
-    picture.thumbnail((CANVAS_PX, CANVAS_PX))
-    return np.asarray(picture)
-
-
-def _alert(message: object) -> str:
-    return f"<p role='alert' class='alert'>{html.escape(str(message))}</p>"
+def _failed(error: Exception, uploads: Sequence[Path]) -> Shown:
+    """Without the server's own paths."""
+    if gone := [path for path in uploads if not path.exists()]:
+        return Shown(alert(f"{gone[0].name}: uploads are deleted after an hour; please choose it again."))
+    text = f"The server cannot write its result: {error.strerror}." if isinstance(error, OSError) else str(error)
+    for path in uploads:
+        text = text.replace(str(path), path.name)
+    return Shown(alert(text))

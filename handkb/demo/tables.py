@@ -1,32 +1,37 @@
-"""A hand's angles and error radii as HTML, with its verdict."""
+"""Results as HTML: verdicts, tables of angles and radii, and links to the files."""
 
+import re
 from collections.abc import Sequence
 from html import escape
+from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 
 from handkb.estimate.hand import Hand
+from handkb.estimate.verdict import MIN_SCORE
 from handkb.export.colours import radius_colours
 from handkb.hand.skeleton import AXES, FINGERS, KEYPOINTS
 
-CSS = """
-.hands { display: flex; flex-wrap: wrap; gap: 24px; }
-.hands > div { flex: 1 1 480px; overflow-x: auto; }
-.hands table { width: 100%; border: none; font-variant-numeric: tabular-nums; }
-.hands tr, .hands td, .hands th { border: none !important; white-space: nowrap; }
-.hands td, .hands th { padding: 3px 10px !important; text-align: left; }
-.hands tr.first { border-top: 1px solid var(--border-color-primary) !important; }
-@media (max-width: 480px) { .hands td, .hands th { padding: 3px 4px !important; } }
-.hands small { opacity: 0.7; }
-.hands i { display: inline-block; width: 12px; height: 12px; margin-right: 8px; border-radius: 6px; }
-.hands i { outline: 1px solid #8884; }
-.verdict { padding: 1px 9px; margin: 0 6px; border-radius: 10px; font-weight: 600; white-space: nowrap; }
-.verdict.reliable { background: #d9e8fb; color: #173f80; }
-.verdict.uncertain { background: #fdecc8; color: #6e4200; }
-.verdict.unlike { background: #fbdcdc; color: #8a1020; }
-p.alert { padding: 8px 12px; border-left: 4px solid #d9731a; background: #d9731a22; }
-#details:not(:has(table)), #video-downloads:not(:has(a)) { display: none; }
-"""
+KINDS = {
+    ".rom.html": "Range-of-motion report (HTML)",
+    ".rom.csv": "Range of motion (CSV)",
+    ".overlay.jpg": "Overlay (JPEG)",
+    ".overlay.mp4": "Overlay (MP4)",
+    ".rig.glb": "Rigged hand (GLB)",
+    ".mixamo.glb": "Mixamo motion (GLB)",
+    ".glb": "Mesh (GLB)",
+    ".json": "Everything (JSON)",
+    ".jsonl": "Everything (JSON Lines)",
+    ".csv": "Joints and angles (CSV)",
+    ".bvh": "Skeleton (BVH)",
+    ".obj": "Mesh (OBJ)",
+    ".ply": "Mesh (PLY)",
+    ".npz": "Arrays (NPZ)",
+    ".vrma": "VRM Animation",
+    ".pose": "Sign language (.pose)",
+}
+"""By the end of a file's name."""
 
 
 def verdicts(hands: Sequence[Hand]) -> str:
@@ -34,17 +39,36 @@ def verdicts(hands: Sequence[Hand]) -> str:
     for number, hand in enumerate(hands, 1):
         title = f"Found a {hand.side} hand." if len(hands) == 1 else f"Hand {number}: {hand.side}."
         badge = f"<span class='verdict {hand.verdict.split()[0]}'>{hand.verdict.capitalize()}</span>"
-        lines.append(f"<p>{title}{badge}{escape(hand.reason.capitalize())}.</p>")
+        if hand.score < MIN_SCORE:
+            lines.append(f"<p>This does not look like a hand.{badge}It is drawn as a {hand.side} one, as asked.</p>")
+        else:
+            lines.append(f"<p>{title}{badge}{escape(hand.reason[:1].upper() + hand.reason[1:])}.</p>")
     return "".join(lines)
 
 
-def tip_table(before: Hand, after: Hand) -> str:
+def alert(message: object) -> str:
+    return f"<p role='alert' class='alert'>{escape(str(message))}</p>"
+
+
+def download_links(files: Sequence[Path]) -> str:
+    """Each is named for what it holds, since a phone has no room for the files' names."""
+    links = []
+    for file in files:
+        kind = next(title for ending, title in KINDS.items() if file.name.endswith(ending))
+        kind += "".join(f", {name.replace('_', ' ')}" for name in re.findall(r"\.(hand_\d+_\w+)\.bvh$", file.name))
+        kind += "".join(f", view {n}" for n in re.findall(r"\.views\.(\d+)\.overlay\.jpg$", file.name))
+        links.append(f'<a href="gradio_api/file={quote(file.as_posix())}" download="{escape(file.name)}">{kind}</a>')
+    return f"<div class='links'>{''.join(links)}</div>" if links else ""
+
+
+def tip_table(number: int, before: Hand, after: Hand) -> str:
     rows = ["<th>Fingertip</th><th>Clean</th><th>Painted</th><th></th>"]
     for name, old, new in zip(FINGERS, before.joint_radius_mm[4::4], after.joint_radius_mm[4::4], strict=True):
         rows.append(
             f"<td>{name.capitalize()}</td><td>{_radius(old)}</td><td>{_radius(new)}</td><td>{new / old:.1f}×</td>"
         )
-    return f"<div class='hands'><div><table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table></div></div>"
+    table = "".join(f"<tr>{row}</tr>" for row in rows)
+    return f"<div class='hands'><div><h3>Hand {number}: {after.side}</h3><table>{table}</table></div></div>"
 
 
 def hand_tables(hands: Sequence[Hand]) -> str:

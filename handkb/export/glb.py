@@ -19,9 +19,13 @@ _UNLIT = "KHR_materials_unlit"
 
 
 def glb(hands: Sequence[Hand], facing: bool = False) -> bytes:
-    """With `facing`, the scene is turned so that a viewer that looks along -z sees it as the photo does."""
+    """With `facing`, the scene is turned so that a viewer that looks along -z sees it as the photo does.
+
+    Such a scene is also scaled, so that the ball around its hands is about one unit across.
+    """
     if facing:
         turn = hands[0].camera.facing(np.mean([hand.keypoints_px for hand in hands], (0, 1)))
+        turn = turn / np.linalg.norm(np.ptp(np.concatenate([hand.vertices_m for hand in hands]) @ turn, axis=0))
         hands = [replace(hand, vertices_m=hand.vertices_m @ turn) for hand in hands]
     file, nodes = Gltf(), []
     matt = matt_material(file)

@@ -117,7 +117,7 @@ class Job:
             self.estimator, max_hands=self.options.max_hands, fill_gaps=self.options.fill_gaps, **self._hints
         )
         exports = Exports(self.options.exports, self.estimator, still=False)
-        about = {"source": str(path), **self._about, "digest": digest}
+        about: dict[str, Any] = {"source": str(path), **self._about, "digest": digest}
         stem, mirrored = self.stems[path], self.options.mirrored
         with progress(path.name, frames) as advance:
             result = write_video_results(stem, path, tracker, exports, advance, mirrored, **about)

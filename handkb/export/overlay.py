@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import product
 
 import cv2
 import numpy as np
@@ -34,13 +35,24 @@ def overlay(image: Image, hands: Sequence[Hand], numbers: Sequence[int] = ()) ->
 
 
 def _caption(picture: PIL.Image.Image, hands: Sequence[Hand], numbers: Sequence[int]) -> None:
-    short = min(picture.size)
-    key, margin = _legend(max(110, round(0.32 * short))), short // 60
-    picture.paste(key, (margin, picture.height - key.height - margin))
-    size = max(11, short // 34)
+    """Sized to be read where a phone shows the whole picture."""
+    short, long = sorted(picture.size)
+    key, margin = _legend(max(110, round(min(0.42 * long, 0.7 * short)))), short // 60
+    across, down = np.subtract(picture.size, key.size) - margin
+    points_px = np.concatenate([hand.keypoints_px for hand in hands])
+
+    def under(corner: tuple[int, int], points_px: np.ndarray) -> int:
+        return int((np.abs((points_px - corner) / key.size - 0.5) < 0.7).all(-1).sum())
+
+    corner = min(product((margin, int(across)), (int(down), margin)), key=lambda corner: under(corner, points_px))
+    picture.paste(key, corner)
+    size = max(13, min(long // 24, short // 12))
     draw, font = PIL.ImageDraw.Draw(picture), PIL.ImageFont.load_default(size)
     for number, hand in zip(numbers, hands, strict=True):
-        x, y = hand.keypoints_px[0].clip([2 * size, size], [picture.width - 2 * size, picture.height - size])
+        wrist_px, palm_px = hand.keypoints_px[0], hand.keypoints_px[[0, 5, 17]].mean(0)
+        x, y = (palm_px if under(corner, wrist_px) else wrist_px).clip(
+            [2 * size, size], [picture.width - 2 * size, picture.height - size]
+        )
         text = f"{number} {hand.side}" if max(numbers) > 1 else hand.side
         draw.text((x, y), text, "white", font, anchor="mm", stroke_width=max(1, size // 10), stroke_fill="black")
 

@@ -1,6 +1,7 @@
 """The files of one video's result. They are written as it is read, so memory does not grow with its length."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from handkb.export.results import CSV_HEADER, beside, csv_rows, json_line
 from handkb.hand.skeleton import Side
 from handkb.imaging.video import Frame, read_video, video_writer
 from handkb.support.files import atomic
-from handkb.track.tracker import Tracker
+from handkb.track.tracker import TrackedFrame, Tracker
 
 
 class VideoResult(NamedTuple):
@@ -22,10 +23,13 @@ class VideoResult(NamedTuple):
     """By identity."""
     files: list[Path]
     """The overlay comes first."""
+    seen: Mapping[int, int]
+    """By identity, the frames that show it."""
 
     def __str__(self) -> str:
-        hands = ", ".join(f"{side} hand" for side in self.sides.values()) or "no hand found"
-        return f"{hands} in {self.frames} frames"
+        parts = {n: f"{count} of " * (count < self.frames) for n, count in self.seen.items()}
+        hands = [f"{side} hand in {parts[n]}{self.frames} frames" for n, side in self.sides.items()]
+        return ", ".join(hands) or f"no hand found in {self.frames} frames"
 
 
 def write_video_results(
@@ -35,12 +39,14 @@ def write_video_results(
     exports: Exports,
     advance: Callable[[int], None] = lambda frames: None,
     flip: bool = False,
+    also: Callable[[TrackedFrame], None] = lambda frame: None,
     **about: str,
 ) -> VideoResult:
     """Write the exports, `<stem>.overlay.mp4`, `<stem>.csv`, and last `<stem>.jsonl`, whose first line has `about`."""
     paths = [beside(stem, suffix) for suffix in ("overlay.mp4", "csv", "jsonl")]
     frames = 0
     sides: dict[int, Side] = {}
+    seen: Counter[int] = Counter()
     with ExitStack() as stack:
         lines = stack.enter_context(stack.enter_context(atomic(paths[2])).open("w", encoding="utf-8"))
         table = stack.enter_context(stack.enter_context(atomic(paths[1])).open("w", encoding="utf-8"))
@@ -54,8 +60,10 @@ def write_video_results(
             table.write(csv_rows(frame))
             lines.write(json_line(frame) if frames else json_line(frame, **about))
             exports.add(frame)
+            also(frame)
+            seen.update(hands.keys())
             frames += 1
             sides |= {identity: hand.side for identity, hand in hands.items()}
             advance(1)
         paths += exports.write(stem)
-    return VideoResult(frames, sides, paths)
+    return VideoResult(frames, sides, paths, seen)

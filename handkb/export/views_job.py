@@ -28,6 +28,8 @@ class ViewsJob:
     options: Options = Options()
     """Its camera, if any, is that of every view."""
     rig: CameraRig | None = None
+    named: Callable[[Path], str] = str
+    """How the results name a view's file."""
 
     def __post_init__(self) -> None:
         if missing := [path for path in self.paths if not path.is_file()]:
@@ -68,11 +70,13 @@ class ViewsJob:
         fits = list(map(fit_mano, hands)) if fit_mano else ()
         return hands, write_results(stem, photos[0].pixels, hands, self._about("photo"), fits) | files
 
-    def write_video(self, stem: Path, advance: Callable[[int], None]) -> VideoResult:
+    def write_video(
+        self, stem: Path, advance: Callable[[int], None], also: Callable[[TrackedFrame], None] = lambda frame: None
+    ) -> VideoResult:
         earlier_result(beside(stem, "jsonl"))
         exports, flip = Exports(self.options.exports, self.estimator, still=False), self.options.mirrored
         return write_video_results(
-            stem, self.paths[0], self._tracker(), exports, advance, flip, **self._about("source")
+            stem, self.paths[0], self._tracker(), exports, advance, flip, also, **self._about("source")
         )
 
     def _tracker(self) -> ViewsTracker:
@@ -87,7 +91,8 @@ class ViewsJob:
         return {"cameras": self.rig.cameras, "T_camera_world": self.rig.T_camera_world}
 
     def _about(self, first: str) -> dict[str, Any]:
-        about = {first: str(self.paths[0]), "views": list(map(str, self.paths)), "checkpoint": self.checkpoint}
+        names = list(map(self.named, self.paths))
+        about = {first: names[0], "views": names, "checkpoint": self.checkpoint}
         return about | {"hand_model": self.estimator.hand_model} | ({"mirrored": True} if self.options.mirrored else {})
 
 
