@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from handkb.hand.rig import HandMesh
     from handkb.imaging.photo import read_photo
     from handkb.imaging.video import read_camera, read_video
+    from handkb.networks.mano_file import read_mano
     from handkb.robot.retargeter import Retargeter
     from handkb.robot.robot_hand import RobotHand
     from handkb.track.tracker import Tracker, track_video
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 __all__ = [
     *("CheckpointError", "DependencyError", "DownloadError", "HandkbError", "InputError"),
     *("Camera", "Hand", "HandEstimator", "HandMesh", "Retargeter", "RobotHand", "Tracker", "ViewsTracker"),
-    *("export_hands", "read_camera", "read_photo", "read_rig", "read_video", "track_video"),
+    *("export_hands", "read_camera", "read_mano", "read_photo", "read_rig", "read_video", "track_video"),
 ]
 __version__ = "0.1.0"
 
@@ -36,6 +37,7 @@ _MODULES = {
     "hand.rig": ["HandMesh"],
     "imaging.photo": ["read_photo"],
     "imaging.video": ["read_camera", "read_video"],
+    "networks.mano_file": ["read_mano"],
     "robot.retargeter": ["Retargeter"],
     "robot.robot_hand": ["RobotHand"],
     "track.tracker": ["Tracker", "track_video"],

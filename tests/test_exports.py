@@ -1,8 +1,6 @@
 """Each export is read back by another library, for a right hand and a left one."""
 
 import csv
-import json
-import re
 
 import bvhio
 import numpy as np
@@ -10,7 +8,6 @@ import plyfile
 import pygltflib
 import pytest
 import trimesh
-from conftest import ROOT
 from scipy.spatial.transform import Rotation
 
 from handkb import Tracker, track_video
@@ -143,11 +140,3 @@ def test_a_result_without_a_hand_removes_the_last_ones_exports_alone(still, esti
     (tmp_path / "a[1].notes.bvh").touch()
     assert export_hands(tmp_path / "a[1]", [], estimator) == []
     assert [path.name for path in tmp_path.iterdir()] == ["a[1].notes.bvh"]
-
-
-def test_the_manuals_robot_example_curls_the_right_fingers(clip, monkeypatch, capsys):
-    (code,) = re.findall(r"## Robots.*?```python\n(.*?)```", (ROOT / "docs/exports.md").read_text(), re.DOTALL)
-    monkeypatch.chdir(clip.parent)
-    exec(code, {})
-    command = json.loads(capsys.readouterr().out.splitlines()[-1])
-    assert np.linalg.norm(command["index_tip"]) > 1.4 * np.linalg.norm(command["ring_tip"])

@@ -1,11 +1,16 @@
 """The manual's examples run, and what it points to exists."""
 
+import json
 import re
 import shlex
+import shutil
 
+import numpy as np
 import pytest
 from conftest import ROOT, run
+from mano_files import TIPS
 
+from handkb import read_rig
 from handkb.cli.main import COMMANDS
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("checkpoints/*/*.md"), *ROOT.glob("handkb/**/*.md")]
@@ -23,12 +28,25 @@ def test_the_readmes_predictions_write_what_it_says(desk):
     assert written >= {"photo.json", "photo.overlay.jpg", "photo.glb", "clip.overlay.mp4", "clip.csv", "clip.rig.glb"}
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/video.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/predicting.md"])
 def test_the_python_examples_find_the_right_hand(desk, capsys, page):
     names = {}
+    shutil.copy("photo.jpg", "side.jpg")
     for code in blocks(page, "python"):
         exec(code, names)
     assert "right" in capsys.readouterr().out and names["hand"].side == "right"
+
+
+def test_the_manuals_rig_is_read(tmp_path):
+    (tmp_path / "rig.json").write_text(*blocks("docs/measuring.md", "json"))
+    assert read_rig(tmp_path / "rig.json").names == ["left", "right"]
+
+
+def test_the_manuals_replay_in_smplx_lies_on_the_hand(desk, mano_file):
+    assert run("predict", "photo.jpg", "--mano", shutil.copy(mano_file, desk), "--out", "out") == 0
+    exec(*blocks("docs/exports.md", "python"), names := {})
+    tips_m = np.array(json.loads((desk / "out/photo.json").read_text())["hands"][0]["joints_m"])[4::4]
+    assert np.linalg.norm(names["vertices_m"].detach().numpy()[TIPS] - tips_m, axis=-1).max() < 0.008
 
 
 def test_every_link_and_path_leads_somewhere():
@@ -38,13 +56,13 @@ def test_every_link_and_path_leads_somewhere():
             assert (target := page.parent / (file or page.name)).exists(), (page, file)
             titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE) if anchor else [""]
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], page
-        for path in re.findall(r"`((?:handkb|tools|tests)/[\w/.]+)`", text):
+        for path in re.findall(r"`((?:handkb|tools|tests|benchmarks)/[\w/.]+)`", text):
             assert (ROOT / path).exists(), (page, path)
 
 
 def test_every_command_page_and_cited_test_is_accounted_for():
-    assert all(f"`{name}`" in (ROOT / "docs/command-line.md").read_text("utf-8") for name in COMMANDS)
+    assert all(f"`{name}`" in (ROOT / "docs/predicting.md").read_text("utf-8") for name in COMMANDS)
     assert all(f"docs/{page.name}" in PAGES[0].read_text("utf-8") for page in ROOT.glob("docs/*.md"))
-    cited = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/inputs.md").read_text("utf-8")))
+    cited = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/troubleshooting.md").read_text("utf-8")))
     sources = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/test_*.py"))
     assert len(cited) > 30 and not cited - set(re.findall(r"def (test_\w+)", sources))

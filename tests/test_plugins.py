@@ -148,7 +148,7 @@ def test_stacked_members_are_independent_copies():
 
 
 def test_the_documented_task_runs_and_obeys_its_rules(tmp_path):
-    page = (ROOT / "docs/tasks.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/method.md").read_text(encoding="utf-8")
     (source,), (commands,) = (re.findall(f"```{kind}\n(.*?)```", page, re.S) for kind in ("python", "sh"))
     (tmp_path / "dose.py").write_text(source)
     for command in commands.splitlines():

@@ -49,6 +49,8 @@ def main(
         print(f"No errors were measured: {data} lacks evaluation_xyz.json. Name the labels' folder with --labels.")
     elif "E_V_mm" not in scores["official"]:
         print("E_V was not measured: it needs true vertices of the checkpoint's own hand model.")
+        if "F@5" in scores["official"]:
+            print("The F-scores are not eval.py's: the mesh is aligned by its joints, with a scale that eval.py omits.")
 
 
 if __name__ == "__main__":

@@ -55,7 +55,9 @@ _RECORDS = {
 }
 
 
-def read_mano(path: Path) -> dict[str, np.ndarray]:
+def read_mano(path: str | Path) -> dict[str, np.ndarray]:
+    """The arrays that `SHAPES` names, as smplx takes them."""
+    path = Path(path)
     try:
         with path.open("rb") as file:
             is_npz = file.read(2) == b"PK"
