@@ -97,10 +97,11 @@ def download(page, name):
     return started.value.path().read_text("utf-8")
 
 
-def hand_share(page, holds):
+def hand_share(page, holds, meanwhile=lambda: None):
     """Waits until the share of the 3D view that is not its dark grey is as wanted."""
     deadline = time.monotonic() + WAIT_MS / 1000
     while True:
+        meanwhile()
         picture = Image.open(io.BytesIO(page.locator("#view canvas").screenshot())).convert("L")
         if holds(share := (np.asarray(picture) > 90).mean()):
             return share
@@ -132,12 +133,15 @@ def test_the_3d_view_lets_the_page_scroll_and_forgets_its_zoom(page, examples):
     page.locator("#view canvas").hover()
     page.mouse.wheel(0, 60)
     page.wait_for_function("scrollY > 0")
-    for undo in (lambda: press(page, "Reset the view"), page.locator("#examples img").first.click):
+
+    def zoom():
         page.locator("#view canvas").hover()
         page.keyboard.down("Control")
-        page.mouse.wheel(0, -1500)
+        page.mouse.wheel(0, -300)
         page.keyboard.up("Control")
-        hand_share(page, lambda share: share > 1.3 * whole)
+
+    for undo in (lambda: press(page, "Reset the view"), page.locator("#examples img").first.click):
+        hand_share(page, lambda share: share > 1.3 * whole, zoom)
         undo()
         hand_share(page, lambda share: abs(share / whole - 1) < 0.1)
 
@@ -217,6 +221,7 @@ def test_an_avi_comes_back_with_its_report_and_a_cleared_clip_leaves_nothing(pag
     upload(page, tmp_path / "clip.avi", "#clip")
     says(page, "right hand in 26 of 30 frames", "#video-message")
     page.wait_for_function("document.querySelector('#tracked video')?.currentTime > 0.2")
+    expect(page.locator("#tracked video")).to_be_in_viewport()
     assert "From clip.avi" in download(page, "Range-of-motion report")
     press(page, "Downloads")
     first = json.loads(download(page, "JSON Lines").splitlines()[0])

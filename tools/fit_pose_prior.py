@@ -24,7 +24,7 @@ def main(poses: list[Path], /, out: Path = ASSET) -> None:
     angles, _ = fit_poses(OpenHand(), np.concatenate([read_pose_set(file, POSES_A_SET) for file in poses]), 1.0)
     prior = fit_pose_prior(angles)
     with atomic(out) as temporary:
-        np.savez_compressed(temporary, **{name: part.float().numpy() for name, part in prior._asdict().items()})  # type: ignore[arg-type]
+        np.savez_compressed(temporary, **{name: part.float().numpy() for name, part in prior._asdict().items()})
     print(f"{out}: {len(angles)} poses, usually {prior.usual:.2f} deviations away")
 
 

@@ -58,7 +58,7 @@ def measure(
     if not inputs or ((rig or rig_unit) and not views):
         report("--rig needs --views" if inputs else "measure needs a clip or photos; see handkb measure --help")
         return WRONG_CALL
-    earlier, stem = against and read_report(against), out / inputs[0].resolve().stem[:50]
+    earlier, stem = read_report(against) if against else None, out / inputs[0].resolve().stem[:50]
     if against and against.resolve() in map(Path.resolve, report_files(stem)):
         raise InputError(f"{against}: the new report would overwrite it; choose another --out")
     length_m = check_length(hand_length_mm and hand_length_mm / 1000)

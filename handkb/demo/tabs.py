@@ -31,7 +31,7 @@ LOOKING = "<p>Looking for hands…</p>"
 NO_PASTE = "The clipboard holds no picture, or the browser does not let this page read it. Try Ctrl+V."
 _TRUE_WAY_ROUND = gr.WebcamOptions(mirror=False)
 _PRIVATE: dict[str, Any] = {"api_visibility": "private", "trigger_mode": "always_last", "show_progress": "hidden"}
-_PICTURE: dict[str, Any] = {"interactive": False, "height": 460, "show_label": False, "min_width": 280}
+_PICTURE: dict[str, Any] = {"interactive": False, "show_label": False, "min_width": 280}
 
 
 class _Replaced(Exception):
@@ -84,7 +84,7 @@ def _links(shown: Shown) -> str:
 
 def _view(name: str) -> gr.Model3D:
     with gr.Column(min_width=280):
-        view = gr.Model3D(clear_color=VIEW_GREY, elem_id=name, **_PICTURE | {"height": 410})
+        view = gr.Model3D(clear_color=VIEW_GREY, height=410, elem_id=name, **_PICTURE)
         with gr.Row():
             for title, turn_deg in (("Reset the view", 90), ("From the side", 0)):
                 gr.Button(title, size="md", min_width=120).click(
@@ -125,7 +125,7 @@ def photo_tabs(actions: Actions, examples: list[Path], choice: gr.Radio) -> None
             gr.Markdown(KEY)
             tables = gr.HTML(elem_id="tables")
             gr.Markdown(MEMBERS)
-            members = gr.Image(format="png", buttons=[], elem_id="members", **_PICTURE | {"height": None})
+            members = gr.Image(format="png", buttons=[], elem_id="members", **_PICTURE)
         with _folded("Downloads"):
             downloads = gr.HTML(elem_id="downloads")
     with gr.Tab("Hide a finger") as painting:
@@ -236,7 +236,7 @@ def views_tab(actions: Actions, choice: gr.Radio) -> None:
             uploads = gr.File(label="Views", file_count="multiple", height=170, elem_id="views")
             with gr.Accordion("Calibrated cameras", open=False):
                 rig = gr.File(label="Anipose's TOML, OpenCV's YAML or our JSON", height=150, elem_id="rig")
-                unit = gr.Radio([("as in the file, or mm", None), *METRES], value=None, label="Its unit")
+                unit = gr.Radio([("as in the file, or mm", ""), *METRES], value="", label="Its unit")
         with gr.Column(scale=3, min_width=280):
             message = _message("views-message", invitation)
             with gr.Row(elem_classes="result"):
@@ -254,7 +254,9 @@ def views_tab(actions: Actions, choice: gr.Radio) -> None:
 
     def fuse(own: Latest, rig: str | None, unit: Any, checkpoint: str, progress: gr.Progress = gr.Progress()) -> Any:
         if not own.files or not (
-            shown := own.run(lambda paths, advance: actions.views(paths, rig, unit, checkpoint, advance), progress)
+            shown := own.run(
+                lambda paths, advance: actions.views(paths, rig, unit or None, checkpoint, advance), progress
+            )
         ):
             return gr.skip()
         return shown.message, shown.overlay, _viewed(shown.view), shown.video, shown.tables, _links(shown)

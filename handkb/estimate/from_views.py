@@ -43,7 +43,7 @@ def prepare_views(
         if given is not None and (isinstance(given, Camera) or len(given) != len(names)):
             count = 1 if isinstance(given, Camera) else len(given)
             raise InputError(f"{len(names)} views need {len(names)} {what}, one for each, not {count}")
-    lenses = [None] * len(names) if cameras is None else list(map(as_camera, cameras))
+    lenses = [as_camera(camera) for camera in ([None] * len(names) if cameras is None else cameras)]
     if T_camera_world is not None and any(lens is None for lens in lenses):
         raise InputError("T_camera_world needs cameras too: one Camera for each view")
     transforms = None if T_camera_world is None else relative_transforms(T_camera_world)

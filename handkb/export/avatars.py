@@ -114,9 +114,11 @@ def _skeleton(file: Gltf, rig: Rig, humanoid: Humanoid) -> dict[str, int]:
             file.tree["nodes"][nodes[parent]].setdefault("children", []).append(node)
         return node
 
-    for name, (other, parent, offset_m) in _BODY.items():
-        nodes[name] = add(name if humanoid.is_vrm else f"mixamorig:{other}", parent, np.array(offset_m))
-    joints_m, limbs, tips = rig.straight.joints_m, dict(_LIMBS), {}
+    for name, (other, parent, place_m) in _BODY.items():
+        nodes[name] = add(name if humanoid.is_vrm else f"mixamorig:{other}", parent, np.array(place_m))
+    joints_m = rig.straight.joints_m
+    limbs = {name: (other, above, np.array(offset)) for name, (other, above, offset) in _LIMBS.items()}
+    tips: dict[str, tuple[str, np.ndarray]] = {}
     for bone, keypoint in enumerate(_BONES):
         direction = _frame(*humanoid[1:])[:, 0] if bone < 3 else _ALONG
         before_m, after_m = np.linalg.norm(np.diff(joints_m[keypoint - 1 : keypoint + 2], axis=0), axis=-1)
@@ -139,8 +141,8 @@ def _local_rotations(arm: ArmMotion, rig: Rig, humanoid: Humanoid) -> Float[np.n
     directions = (rig.straight.joints_m[_BONES + 1] - rig.straight.joints_m[_BONES]) @ _T_POSE.T
     bends = np.cross(rig.axes[..., 0].sum(0) @ _T_POSE.T, directions)
     # Each of these turns a bone from the character's rest into the hand model's.
-    rests = [_frame(directions[bone], bends[bone]) @ _frame(*humanoid[1:]).T for bone in range(3)]
-    rests = np.array([np.eye(3), *rests, *(swing(_ALONG, direction) for direction in directions[3:])])
+    thumb = [_frame(directions[bone], bends[bone]) @ _frame(*humanoid[1:]).T for bone in range(3)]
+    rests = np.array([np.eye(3), *thumb, *(swing(_ALONG, direction) for direction in directions[3:])])
     world = np.array(arm.wrists)[:, None] @ np.array(arm.bones) @ _T_POSE.T @ rests
     forearm = nearest_rotation(world[:, 0].sum(0))
     upper = _frame(_UPPER_ARM, forearm @ _ALONG + 0.1 * _FORWARD) @ _frame(_ALONG, _FORWARD).T

@@ -23,8 +23,11 @@ Unit = Literal["mm", "cm", "m", "in"]
 METRES: dict[str, float] = {"mm": 0.001, "cm": 0.01, "m": 1.0, "in": 0.0254}
 ROUNDING = 0.02
 """A matrix this near to a rotation is one whose numbers were rounded."""
-_STEREO_NAMES = (("M1", "D1", "M2", "D2"), ("K1", "D1", "K2", "D2"))
-_STEREO_NAMES += (("cameraMatrix1", "distCoeffs1", "cameraMatrix2", "distCoeffs2"),)
+_STEREO_NAMES = (
+    ("M1", "D1", "M2", "D2"),
+    ("K1", "D1", "K2", "D2"),
+    ("cameraMatrix1", "distCoeffs1", "cameraMatrix2", "distCoeffs2"),
+)
 _Named = tuple[str, Camera, np.ndarray]
 
 
@@ -39,7 +42,7 @@ class CameraRig(NamedTuple):
         named = [[n for n, name in enumerate(self.names) if name and path.stem.endswith(name)] for path in paths]
         order = [max(found, key=lambda n: len(self.names[n])) for found in named if found]
         if len(set(order)) == len(paths):
-            return CameraRig(*([column[n] for n in order] for column in self))
+            return CameraRig._make([column[n] for n in order] for column in self)
         if len(paths) != len(self.names):
             listed = ", ".join(self.names)
             raise InputError(

@@ -20,7 +20,7 @@ def csv_header(joint_names: Sequence[str]) -> str:
 
 
 def csv_row(command: Command) -> str:
-    wrist = _wrist(command) or [""] * len(_WRIST)
+    wrist: Sequence[object] = _wrist(command) or [""] * len(_WRIST)
     return _line([f"{command.time_s:.6f}", command.status, " ".join(command.held), *wrist, *command.positions.values()])
 
 

@@ -35,6 +35,7 @@ class RobotHand:
         self.urdf = robot = read_urdf(Path(urdf))
         configs = [{"finger_tip_link_names": list(tips)}] if tips else _known_configs(robot)
         self._build(configs[0], wrist)
+        self._length_m: float | None
         self._axes, self._length_m = self._measured_axes() if tips else (_LIBRARY_AXES, None)
         if not tips and len(self.tips) > 2 and self.tips_m(self.rest)[0, 1] < self.tips_m(self.rest)[1:, 1].mean():
             self._build(configs[-1], wrist)
