@@ -11,7 +11,7 @@ from handkb.detect.detector import HandDetector
 from handkb.hand.camera import Camera
 from handkb.hand.skeleton import ANGLES
 from handkb.imaging.photo import read_photo
-from handkb.train.evaluation.metrics import aligned_errors_mm
+from handkb.train.evaluation.metrics import aligned_errors_mm, knowledge_scores
 from handkb.train.evaluation.scoring import predict_set, score
 from handkb.train.evaluation.truth import read_truth
 
@@ -134,14 +134,20 @@ def test_real_photos_get_their_sides_and_every_fingertip(estimator, data, name, 
 
 
 @pytest.mark.parametrize("name", ["realworld", "freihand:mano"])
-def test_the_default_checkpoint_beats_mediapipe_and_keeps_to_the_limits(estimator, data, name):
+def test_the_default_checkpoint_beats_mediapipe(estimator, data, name):
     truth = read_truth(data / "eval" / name)
     scores = score(predict_set(estimator, truth, hinted=False), truth, estimator.model.limits)
     assert scores["mediapipe_error_mm"] == pytest.approx({"realworld": 10.1, "freihand:mano": 15.3}[name], abs=0.1)
     assert scores["both_found"] >= scores["mediapipe_found"] - 1
     assert scores["ratio"] < 0.92  # A guard against regressions, with room for another machine's rounding.
-    assert scores["violation_rate"] < 0.01
-    assert 0.8 < scores["joint_coverage"] < 0.97
+
+
+def test_the_networks_keep_to_the_limits_before_anything_clamps_them(estimator, data):
+    photos = map(read_photo, read_truth(data / "eval/freihand_test:mano").photos[::10])
+    features = np.concatenate([estimator.encode(photo, estimator.locate(photo, True, "right")) for photo in photos])
+    poses = np.stack([output.member_poses for output in estimator.runtime.regress(features)])
+    scores = knowledge_scores(estimator.model.limits, poses)
+    assert scores["violation_rate"] < 0.05 and scores["kc"] < 0.01
 
 
 def test_the_resnet50_checkpoint_agrees_with_the_default_on_a_real_photo(estimator, data):

@@ -7,7 +7,7 @@ from PIL import Image
 
 from handkb import InputError
 from handkb.train.data import freihand
-from handkb.train.data.freihand import training_examples, validation_split
+from handkb.train.data.freihand import instants_of, split_samples, training_examples, validation_split
 from handkb.train.data.views import Views
 from handkb.train.rendering.synthetic_freihand import GREEN_SCREEN, write_synthetic
 
@@ -106,3 +106,9 @@ def test_a_long_list_is_read_across_blocks(tmp_path, indent):
     values = np.random.default_rng(0).normal(size=(2000, 2, 3))
     (tmp_path / "list.json").write_text(json.dumps(values.tolist(), indent=indent))
     np.testing.assert_array_equal(list(freihand.read_entries(tmp_path / "list.json", (2, 3))), values)
+
+
+def test_the_official_shuffle_gives_the_true_instants_and_none_is_split(data, tmp_path):
+    true, instants = np.load(data / "train/freihand_labels.npz")["instant"], instants_of(tmp_path, 32_560)
+    trained, held = split_samples(32_560, 0.05, instants)
+    assert len(held) == 8 * 204 and not set(true[trained]) & set(true[held])

@@ -12,16 +12,18 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from handkb import HandEstimator, InputError
 from handkb.cli.main import main
 from handkb.core.likelihood import Multipliers
-from handkb.core.loop import Loop
+from handkb.core.loop import Loop, precision_of
 from handkb.core.method import negative_log_posterior
 from handkb.core.priors import IsotropicPrior
 from handkb.core.recipe import Machine, Recipe
 from handkb.core.task import Batch
+from handkb.hand.gestures import gesture
 from handkb.networks.encoders import ResNet
 from handkb.networks.hand_network import HandNetwork
 from handkb.networks.mano import Mano
 from handkb.runtime.architecture import Architecture
 from handkb.train.data.labels import read_labels
+from handkb.train.pose_prior import shipped_pose_prior
 from handkb.train.task import HandTask, keypoint_nll
 
 SMALL = Architecture(channels=8, hidden=16)
@@ -159,3 +161,15 @@ def test_a_bad_label_is_named_by_file_and_line(tmp_path):
     (path := tmp_path / "labels.jsonl").write_text(f"{json.dumps(header)}\n{json.dumps(record)}\n")
     with pytest.raises(InputError, match="labels.jsonl, line 2.*21 points"):
         read_labels(path)
+
+
+def test_the_prior_over_poses_allows_gestures_and_objects_to_a_lone_bent_fingertip():
+    poses = torch.tensor(np.stack([gesture("relaxed"), gesture("flat")])).float()
+    poses[1, 5::3, 0] = 1.4
+    usual, odd = shipped_pose_prior().excess(poses)
+    assert usual < 1 and odd > 3
+
+
+def test_the_launchers_precision_holds_unless_the_command_names_one(monkeypatch):
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")
+    assert [precision_of(Machine(mixed_precision=named)) for named in (None, "no")] == ["bf16", "no"]

@@ -14,9 +14,9 @@ from handkb.train.data.labels import read_labels
 
 
 @pytest.fixture(scope="module")
-def labelled(estimator, examples):
+def labelled(examples):
     """Wide photos of both sides. Their labels lack the wrist, and put the index fingertip 12 pixels too high."""
-    rows = []
+    rows, estimator = [], HandEstimator(refine=False)
     for number, path in enumerate(examples.values()):
         pixels = np.pad(read_photo(path).pixels, ((0, 0), (0, 100), (0, 0)), "edge")[:, :: (1, -1)[number % 2]]
         points = estimator.predict(pixels)[0].keypoints_px - 12 * np.outer(np.arange(21) == 8, [0, 1])
@@ -62,10 +62,11 @@ def test_labels_are_converted_with_their_gaps_and_get_their_sides(folder, labell
         assert hand.side == side
 
 
-def test_evaluate_scores_2d_labels(folder, tmp_path):
+def test_evaluate_scores_2d_labels(folder, labelled, estimator, tmp_path):
     assert main(["evaluate", str(folder), "--out", str(tmp_path / "scores.json")]) == 0
     scores = json.loads((tmp_path / "scores.json").read_text())["sets"][str(folder)]["no hint"]
-    assert scores["hands_found"] == 4 and 12 / 20 < scores["keypoint_error_px"] < 3
+    errors = [np.linalg.norm(estimator.predict(p)[0].keypoints_px - k, axis=-1) for _, p, k, _ in labelled]
+    assert scores["hands_found"] == 4 and scores["keypoint_error_px"] == pytest.approx(np.nanmean(errors), rel=0.1)
 
 
 @pytest.mark.parametrize("folder", ["coco"], indirect=True)

@@ -37,7 +37,7 @@ def main() -> None:
         "One photo": PIL.Image.fromarray(victory),
         "Its mesh and error bars": overlay(victory, [hand]),
         "From the side": from_the_side(hand, len(victory)),
-        "A covered finger is less sure": overlay(covered, estimator.predict(covered)),
+        "Partly covered, it is less sure": overlay(covered, estimator.predict(covered)),
     }
     picture = PIL.Image.new("RGB", (len(panels) * PANEL_PX, PANEL_PX + CAPTION_PX), "white")
     draw, font = PIL.ImageDraw.Draw(picture), PIL.ImageFont.load_default(26)
