@@ -167,7 +167,7 @@ def test_the_prior_over_poses_allows_gestures_and_objects_to_a_lone_bent_fingert
     poses = torch.tensor(np.stack([gesture("relaxed"), gesture("flat")])).float()
     poses[1, 5::3, 0] = 1.4
     usual, odd = shipped_pose_prior().excess(poses)
-    assert usual < 1 and odd > 3
+    assert usual < 2 and odd > 6
 
 
 def test_the_launchers_precision_holds_unless_the_command_names_one(monkeypatch):
