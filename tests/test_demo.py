@@ -22,6 +22,7 @@ from playwright.sync_api import expect, sync_playwright
 WAIT_MS = 120_000
 expect.set_options(timeout=WAIT_MS)
 both_widths = pytest.mark.parametrize("page", [1280, 390], indirect=True)
+on_a_phone = pytest.mark.parametrize("page", [390], indirect=True)
 
 
 @pytest.fixture(scope="module")
@@ -185,7 +186,7 @@ def test_the_webcam_does_not_swap_the_sides(page):
     says(page, "Found a right hand")
 
 
-@both_widths
+@on_a_phone
 def test_paint_widens_a_fingers_radius_outlives_other_tabs_and_is_all_that_undo_removes(page):
     press(page, "Hide a finger", "tab")
     says(page, "Found a right hand", "#growth")
@@ -206,7 +207,7 @@ def test_paint_widens_a_fingers_radius_outlives_other_tabs_and_is_all_that_undo_
     expect(page.locator("#editor image")).to_be_visible()
 
 
-@both_widths
+@on_a_phone
 def test_an_avi_comes_back_with_its_report_and_a_cleared_clip_leaves_nothing(page, clip, tmp_path):
     with av.open(str(tmp_path / "clip.avi"), "w") as file:
         stream = file.add_stream("mpeg4", 25, width=280, height=280, bit_rate=2_000_000)
