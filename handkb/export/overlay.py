@@ -30,12 +30,12 @@ def overlay(image: Image, hands: Sequence[Hand], numbers: Sequence[int] = ()) ->
         image = draw_mesh(image, points_px, hand.vertices_m[:, 2], hand.faces, colours, OPACITY, OVERSAMPLING)
     picture = PIL.Image.fromarray(image)
     if hands and min(picture.size) >= MIN_CAPTIONED_PX:
-        _caption(picture, hands, numbers or range(1, len(hands) + 1))
+        _caption(picture, hands, numbers or range(1, len(hands) + 1), still=not numbers)
     return picture
 
 
-def _caption(picture: PIL.Image.Image, hands: Sequence[Hand], numbers: Sequence[int]) -> None:
-    """Sized to be read where a phone shows the whole picture."""
+def _caption(picture: PIL.Image.Image, hands: Sequence[Hand], numbers: Sequence[int], still: bool) -> None:
+    """Sized to be read where a phone shows the whole picture. In a still, the legend keeps out of the way."""
     short, long = sorted(picture.size)
     key, margin = _legend(max(110, round(min(0.42 * long, 0.7 * short)))), short // 60
     across, down = np.subtract(picture.size, key.size) - margin
@@ -44,7 +44,7 @@ def _caption(picture: PIL.Image.Image, hands: Sequence[Hand], numbers: Sequence[
     def under(corner: tuple[int, int], points_px: np.ndarray) -> int:
         return int((np.abs((points_px - corner) / key.size - 0.5) < 0.7).all(-1).sum())
 
-    corner = min(product((margin, int(across)), (int(down), margin)), key=lambda corner: under(corner, points_px))
+    corner = min(product((margin, int(across)), (int(down), margin)), key=lambda at: still * under(at, points_px))
     picture.paste(key, corner)
     size = max(13, min(long // 24, short // 12))
     draw, font = PIL.ImageDraw.Draw(picture), PIL.ImageFont.load_default(size)
