@@ -8,7 +8,8 @@ import numpy as np
 from handkb.cli.inputs import distinct_stems
 from handkb.cli.reporting import Failures, one_line, report
 from handkb.estimate.estimator import HandEstimator
-from handkb.estimate.placement import check_length, photo_camera
+from handkb.estimate.from_views import first_camera
+from handkb.estimate.placement import check_length
 from handkb.export.exports import Export, export_hands
 from handkb.export.job import earlier_result
 from handkb.export.results import beside, write_results
@@ -59,7 +60,7 @@ def fit(
         try:
             earlier_result(beside(out / stem, "json"))
             picture = album.read(name) if album else read_photo(photo) if photo else _blank(photos[name][0], given)
-            camera = given.for_picture(picture.pixels.shape[1::-1]) if given else photo_camera(picture, 0)
+            camera = first_camera(picture, given)
             hands = [
                 estimator.from_keypoints(points_px, known or side, camera=camera, hand_length_m=length_m)
                 for points_px, known in photos[name]

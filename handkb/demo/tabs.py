@@ -29,8 +29,14 @@ VIEW_DISTANCE = 1.5
 """In the scene, which is one unit across. Only a changed value moves the camera, so it is varied slightly."""
 LOOKING = "<p>Looking for hands…</p>"
 NO_PASTE = "The clipboard holds no picture, or the browser does not let this page read it. Try Ctrl+V."
-_TRUE_WAY_ROUND = gr.WebcamOptions(mirror=False)
+_WEBCAM: dict[str, Any] = {"webcam_options": gr.WebcamOptions(mirror=False), "show_label": False, "visible": False}
 _PRIVATE: dict[str, Any] = {"api_visibility": "private", "trigger_mode": "always_last", "show_progress": "hidden"}
+_SLOW = _PRIVATE | {
+    "show_progress": "full",
+    "trigger_mode": "multiple",
+    "concurrency_limit": 1,
+    "concurrency_id": "video",
+}
 _PICTURE: dict[str, Any] = {"interactive": False, "show_label": False, "min_width": 280}
 
 
@@ -67,6 +73,11 @@ def _picker(name: str) -> tuple[gr.File, gr.HTML]:
     """A file component: those for images and video drop EXIF, and refuse formats that a browser cannot show."""
     with gr.Column(elem_classes="picker", min_width=200):
         return gr.File(show_label=False, height=170, elem_id=name), gr.HTML(elem_classes="preview")
+
+
+def _buttons(*titles: str) -> list[gr.Button]:
+    with gr.Row():
+        return [gr.Button(title, size="md", min_width=100) for title in titles]
 
 
 def _preview(path: str, picture: str = "") -> str:
@@ -108,11 +119,9 @@ def photo_tabs(actions: Actions, examples: list[Path], choice: gr.Radio) -> None
         with gr.Row():
             with gr.Column(scale=1, min_width=280):
                 upload, preview = _picker("photo")
-                with gr.Row():
-                    paste, webcam = (gr.Button(title, size="md", min_width=100) for title in ("Paste", "Webcam"))
-                lens: dict[str, Any] = {"webcam_options": _TRUE_WAY_ROUND, "show_label": False, "visible": False}
+                paste, webcam = _buttons("Paste", "Webcam")
                 camera = gr.Image(
-                    sources=["webcam"], type="filepath", format="png", height=260, elem_id="camera", **lens
+                    sources=["webcam"], type="filepath", format="png", height=260, elem_id="camera", **_WEBCAM
                 )
                 strip: dict[str, Any] = {"columns": 4, "height": 100, "allow_preview": False, "buttons": []}
                 gallery = gr.Gallery(examples, show_label=False, elem_id="examples", **strip)
@@ -187,10 +196,8 @@ def video_tab(actions: Actions, choice: gr.Radio) -> None:
     with gr.Row():
         with gr.Column(scale=1, min_width=280):
             upload, preview = _picker("clip")
-            with gr.Row():
-                record, clear = (gr.Button(title, size="md", min_width=100) for title in ("Record", "Clear"))
-            lens: dict[str, Any] = {"webcam_options": _TRUE_WAY_ROUND, "show_label": False, "visible": False}
-            recorder = gr.Video(sources=["webcam"], include_audio=True, elem_id="recorder", **lens)
+            record, clear = _buttons("Record", "Clear")
+            recorder = gr.Video(sources=["webcam"], include_audio=True, elem_id="recorder", **_WEBCAM)
         with gr.Column(scale=3, min_width=280):
             message = _message("video-message", invitation)
             result = gr.Video(autoplay=True, loop=True, elem_id="tracked", elem_classes="result", **_PICTURE)
@@ -216,13 +223,12 @@ def video_tab(actions: Actions, choice: gr.Radio) -> None:
         return shown.message, shown.video, _links(first), _links(shown)
 
     chosen = [upload, recorder, preview, *outputs]
-    slow = _PRIVATE | {"show_progress": "full", "show_progress_on": message, "trigger_mode": "multiple"}
     for event in (
         upload.upload(choose, [latest, upload], chosen, **_PRIVATE),
         recorder.stop_recording(choose, [latest, recorder], chosen, **_PRIVATE),
         choice.change(waiting, latest, outputs, **_PRIVATE),
     ):
-        event.then(track, [latest, choice], outputs, concurrency_limit=1, concurrency_id="video", **slow)
+        event.then(track, [latest, choice], outputs, show_progress_on=message, **_SLOW)
     upload.upload(None, js="() => reveal('video-message')")
     clear.click(choose, latest, chosen, **_PRIVATE)
     record.click(lambda: gr.update(visible=True), None, recorder, **_PRIVATE)
@@ -261,9 +267,8 @@ def views_tab(actions: Actions, choice: gr.Radio) -> None:
             return gr.skip()
         return shown.message, shown.overlay, _viewed(shown.view), shown.video, shown.tables, _links(shown)
 
-    slow = _PRIVATE | {"show_progress": "full", "show_progress_on": message, "trigger_mode": "multiple"}
     event = gr.on(
         [uploads.change, rig.change, unit.change, choice.change], choose, [latest, uploads], outputs, **_PRIVATE
     )
-    event.then(fuse, [latest, rig, unit, choice], outputs, concurrency_limit=1, concurrency_id="video", **slow)
+    event.then(fuse, [latest, rig, unit, choice], outputs, show_progress_on=message, **_SLOW)
     uploads.upload(None, js="() => reveal('views-message')")
