@@ -98,15 +98,16 @@ def download(page, name):
     return started.value.path().read_text("utf-8")
 
 
-def hand_share(page, holds, meanwhile=lambda: None):
-    """Waits until the share of the 3D view that is not its dark grey is as wanted."""
-    deadline = time.monotonic() + WAIT_MS / 1000
+def hand_share(page, holds, meanwhile=lambda: None, shots=1):
+    """Waits until the share of the 3D view that is not its dark grey is as wanted, and alike in that many shots."""
+    deadline, shares = time.monotonic() + WAIT_MS / 1000, []
     while True:
         meanwhile()
         picture = Image.open(io.BytesIO(page.locator("#view canvas").screenshot())).convert("L")
-        if holds(share := (np.asarray(picture) > 90).mean()):
-            return share
-        assert time.monotonic() < deadline, f"the 3D view stays at {share}"
+        shares.append((np.asarray(picture) > 90).mean())
+        if holds(shares[-1]) and shares[-shots:] == shares[-1:] * shots:
+            return shares[-1]
+        assert time.monotonic() < deadline, f"the 3D view went {shares}"
 
 
 @both_widths
@@ -129,7 +130,7 @@ def test_an_upload_shows_the_photo_the_hand_and_a_sentence_and_folds_the_rest(pa
 
 def test_the_3d_view_lets_the_page_scroll_and_forgets_its_zoom(page, examples):
     upload(page, examples["spread"])
-    whole = hand_share(page, lambda share: 0.05 < share < 0.2)
+    whole = hand_share(page, lambda share: 0.05 < share < 0.2, shots=5)  # The camera glides to its place.
     assert page.locator("#view canvas").evaluate("view => getComputedStyle(view).touchAction") == "pan-y"
     page.locator("#view canvas").hover()
     page.mouse.wheel(0, 60)
