@@ -67,8 +67,9 @@ def test_tables_share_equal_runs_and_no_others():
     names = {name: [run_name(row.plugin) for row in table.rows] for name, table in tables().items()}
     assert all(len(set(runs)) == len(runs) for name, runs in names.items() if name != "11")
     assert names["9"] == names["10"]
-    assert all(run_name(DecoyMnist()) in names[name] for name in ("share", "posteriors"))
-    assert all(run_name(DecoyMnist().presets()["paper"]) in names[name] for name in ("decoy", "13"))
+    assert all(run_name(DecoyMnist()) in names[name] for name in ("decoy-default", "13", "share", "posteriors"))
+    assert run_name(DecoyMnist().presets()["paper"]) in names["decoy"]
+    assert len(set(names["11"])) == 2
 
 
 def test_a_run_is_not_resumed_on_other_data(few, tmp_path):

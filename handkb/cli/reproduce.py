@@ -27,7 +27,7 @@ def reproduce(
     The same command resumes. Started twice, it shares the runs between the two.
 
     Args:
-        names: decoy, rotated, 9, 10, 11, 12, 13, share, sweep, posteriors, pac-bayes, or all.
+        names: decoy, decoy-default, rotated, 9, 10, 11, 12, 13, share, sweep, posteriors, pac-bayes, or all.
         data: A folder with MNIST, CIFAR-10 and any unfamiliar sets. Without it, they are downloaded.
         out: The folder for the tables and their runs.
         seeds: One run for each. The usual ones are 0 1 2, and 0 alone for the small CIFAR network.

@@ -45,8 +45,13 @@ class DecoyMnist(Classifier):
         require_positive(self, "hidden_layers")
 
     def presets(self) -> dict[str, Self]:
-        """`paper` is the set-up whose baseline and whose scale of KC come nearest to the paper's."""
-        return {"default": self, "paper": replace(self, pixels="unit", hidden_layers=1, gradient_of="top-probability")}
+        """`paper` is the set-up whose baseline and whose scale of KC come nearest to the paper's.
+
+        Its φ vanishes on any digit that the network is sure of, so it needs a far smaller ε to bind in training.
+        """
+        recipe = replace(self.recipe, schedule=replace(self.recipe.schedule, epsilon=1e-4))
+        paper = replace(self, pixels="unit", hidden_layers=1, gradient_of="top-probability", recipe=recipe)
+        return {"default": self, "paper": paper}
 
     def load(self, folder: Path | None) -> Splits:
         train, test, omniglot = read_mnist(folder, True), read_mnist(folder, False), read_omniglot(folder)

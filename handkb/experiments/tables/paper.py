@@ -21,8 +21,6 @@ NLL = Column("NLL", "nll", ".3f")
 ECE = Column("ECE %", "calibration_error", ".1f", 100)
 ALPHA, BETA = Column("Last α", "last_alpha", ".2g"), Column("Last β", "last_beta", ".2g")
 SHARES = (0.01, 0.03, 0.1, 0.3, 1.0)
-_DECOY = DecoyMnist().presets()["paper"]
-"""For the tables that the paper has. Our own studies use the default set-up."""
 _SECOND_HAND = "The paper's figures are from a third party's summary."
 
 
@@ -42,13 +40,15 @@ def _methods(plugin: Plugin, keys: tuple[str, ...], figures: dict[Method, tuple[
     return tuple(Row(m, _with(plugin, method=m), dict(zip(keys, paper, strict=False))) for m, paper in figures.items())
 
 
-def _published(alpha: float, beta: float) -> DecoyMnist:
-    """The paper's rule over Table 11's five steps, which share the 20 epochs."""
-    plugin = _with(replace(_DECOY, score_rounds=True), method="likelihood-only", epochs=4, later_epochs=4, max_rounds=5)
-    return _from(plugin, alpha, beta, rule="published")
+def _published(alpha: float, beta: float, preset: str = "default") -> DecoyMnist:
+    """The paper's rule and ε over Table 11's five steps, which share the 20 epochs."""
+    plugin = replace(DecoyMnist().presets()[preset], score_rounds=True)
+    plugin = _with(plugin, method="likelihood-only", epochs=4, later_epochs=4, max_rounds=5)
+    return _from(plugin, alpha, beta, rule="published", epsilon=0.01)
 
 
-def _decoy() -> Table:
+def _decoy(name: str) -> Table:
+    plugin = DecoyMnist().presets()[name]
     figures: dict[Method, tuple[float, ...]] = {
         "gaussian-prior": (80.21, 2.95),
         "laplacian-prior": (),
@@ -58,7 +58,9 @@ def _decoy() -> Table:
         "full": (98.37, 0.0),
     }
     columns = (ACCURACY, KC, NLL, ECE, *_ood("omniglot", "Omniglot"))
-    return Table("Decoy MNIST", columns, _methods(_DECOY, ("accuracy", "kc"), figures), _SECOND_HAND)
+    return Table(
+        f"Decoy MNIST, the {name} preset", columns, _methods(plugin, ("accuracy", "kc"), figures), _SECOND_HAND
+    )
 
 
 def _rotated() -> Table:
@@ -110,11 +112,12 @@ def _table11() -> Table:
         (98.33, 0.054, 0.010),
     ]
     rows = tuple(
-        Row("published rule", _published(1e-4, 1e-4), dict(zip(("accuracy", "nll", "kc"), paper, strict=True)), n, n)
+        Row(name, _published(1e-4, 1e-4, name), dict(zip(("accuracy", "nll", "kc"), paper, strict=True)), n, n)
+        for name in ("default", "paper")
         for n, paper in enumerate(steps, 1)
     )
     columns = (ACCURACY, KC, NLL, ALPHA._replace(title="α", style=".3g"), BETA._replace(title="β"))
-    return Table("Table 11: the steps of Algorithm 1 on Decoy MNIST", columns, rows, x_title="Round")
+    return Table("Table 11: Algorithm 1 on Decoy MNIST", columns, rows, "The published rule, by preset.", "Round")
 
 
 def _table12() -> Table:
@@ -142,7 +145,8 @@ def _table13() -> Table:
         "full": (98.37,),
     }
     note = "The fixed penalties keep β at the adaptive methods' start. The sweep tunes it."
-    return Table("Table 13: ablations on Decoy MNIST", (ACCURACY, KC), _methods(_DECOY, ("accuracy",), figures), note)
+    rows = _methods(DecoyMnist(), ("accuracy",), figures)
+    return Table("Table 13: ablations on Decoy MNIST", (ACCURACY, KC), rows, note)
 
 
 def _sweep() -> Table:
@@ -196,7 +200,8 @@ def _pac_bayes() -> Table:
 def tables(preset: str = "default") -> dict[str, Table]:
     """`preset` is that of gray CIFAR-10."""
     return {
-        "decoy": _decoy(),
+        "decoy": _decoy("paper"),
+        "decoy-default": _decoy("default"),
         "rotated": _rotated(),
         **_cifar(GrayCifar10().presets()[preset], (0, 1, 2) if preset == "paper" else (0,)),
         "11": _table11(),
