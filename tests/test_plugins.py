@@ -56,12 +56,15 @@ def test_the_swatch_gives_the_label_away_in_training_only(data):
         assert torch.equal(table.inputs["x"].scatter(1, where, 0), original.scatter(1, where, 0))
 
 
-def test_decoys_phi_is_the_input_gradients_norm_on_the_swatch():
-    plugin, x = DecoyMnist(members=2), torch.randn(4, 784, requires_grad=True)
+@pytest.mark.parametrize(
+    ("preset", "explained"), [("default", lambda y: y.log_softmax(-1)), ("paper", lambda y: y.softmax(-1).amax(-1))]
+)
+def test_decoys_phi_is_the_input_gradients_norm_on_the_swatch(preset, explained):
+    plugin, x = DecoyMnist(members=2).presets()[preset], torch.randn(4, 784, requires_grad=True)
     model, inputs = plugin.build_model(), {"x": x.detach(), "corner": torch.arange(4)}
     phi = plugin.violation(model, inputs, plugin.predict(model, inputs))
     for member in range(2):
-        gradient = torch.autograd.grad(model(x).outputs[member].log_softmax(-1).sum(), x)[0].view(4, 28, 28)
+        gradient = torch.autograd.grad(explained(model(x).outputs[member]).sum(), x)[0].view(4, 28, 28)
         swatches = [gradient[0, :4, :4], gradient[1, :4, 24:], gradient[2, 24:, :4], gradient[3, 24:, 24:]]
         torch.testing.assert_close(phi[member], torch.stack([swatch.norm() for swatch in swatches]))
 

@@ -13,6 +13,7 @@ from handkb.core.banana import Banana
 from handkb.core.likelihood import Schedule
 from handkb.core.method import train
 from handkb.core.posteriors.ensemble import Problem
+from handkb.core.posteriors.sgld import Sgld
 from handkb.core.priors import LaplacianPrior, LogisticPrior
 from handkb.core.recipe import Machine, Recipe, Sampling
 from handkb.support.errors import InputError
@@ -104,3 +105,21 @@ def test_delta_is_the_difference_of_two_dense_divergences(tmp_path):
     assert pac_bayes.delta(trained.posterior, trained.prior, 1000) == pytest.approx(
         to_isotropic - to_knowledge, abs=0.1
     )
+
+
+def test_sgld_leaves_the_weights_alone_after_a_skipped_first_step():
+    """With fp16, Adam has made its moments but not used them."""
+    task = Bounded()
+    model = task.build_model()
+    before, adam = model[-1].weight.detach().clone(), torch.optim.Adam(model.parameters(), fused=True)
+    sum(weight.sum() for weight in model.parameters()).backward()
+    sgld = Sgld(Problem(task, model, RECIPE, ROWS))
+    adam.found_inf = torch.ones(())  # What loss scaling sets when a gradient overflows.
+    adam.step()
+    sgld.after_step(adam)
+    assert torch.equal(model[-1].weight, before)
+    del adam.found_inf
+    adam.step()
+    stepped = model[-1].weight.detach().clone()
+    sgld.after_step(adam)
+    assert model[-1].weight.isfinite().all() and not torch.equal(model[-1].weight, stepped)
