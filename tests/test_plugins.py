@@ -42,6 +42,7 @@ def cifar(data, tmp_path):
 
 
 def with_and_without(plugin, folder, data):
+    plugin = replace(plugin, recipe=replace(plugin.recipe, kc_examples=256))
     baseline = replace(plugin, recipe=replace(plugin.recipe, method="gaussian-prior"))
     return train_plugin(plugin, folder / "full", data).scores, train_plugin(baseline, folder / "plain", data).scores
 
@@ -106,7 +107,8 @@ def test_gray_is_pillows_and_augmentation_only_moves_pixels(cifar):
 
 def test_knowledge_makes_colour_matter_less(cifar, tmp_path):
     plugin = GrayCifar10(members=1)
-    recipe = replace(plugin.recipe, batch_size=64, schedule=replace(plugin.recipe.schedule, epsilon=0.005))
+    schedule = replace(plugin.recipe.schedule, epsilon=0.005)
+    recipe = replace(plugin.recipe, batch_size=64, epochs=0.35, later_epochs=0.35, schedule=schedule)
     full, plain = with_and_without(replace(plugin, recipe=recipe), tmp_path, cifar)
     assert full["kc"] < plain["kc"] / 2
     assert full["accuracy"] > 0.25

@@ -87,8 +87,8 @@ def test_every_posterior_and_prior_resumes_exactly(tmp_path, changes):
 def test_a_killed_process_resumes_to_the_same_weights(tmp_path):
     for steps in (12, 30):
         assert script(tmp_path / "killed", steps, TOY_DROPOUT="0.2").returncode == -signal.SIGKILL
-    assert load_tensors(tmp_path / "killed/state.safetensors")[1]["phase"] == 1
-    resumed = train(Bounded(dropout=0.2), table(), RECIPE, tmp_path / "killed", CPU)
+    assert load_tensors(tmp_path / "killed/full/ensemble/state.safetensors")[1]["phase"] == 1
+    resumed = train(Bounded(dropout=0.2), table(), RECIPE, tmp_path / "killed/full/ensemble", CPU)
     unbroken = train(Bounded(dropout=0.2), table(), RECIPE, tmp_path / "unbroken", CPU)
     assert torch.equal(resumed.model[-1].weight, unbroken.model[-1].weight)
 
@@ -96,28 +96,29 @@ def test_a_killed_process_resumes_to_the_same_weights(tmp_path):
 TWO_PROCESSES = ("-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2")
 
 
-def test_two_processes_agree_on_alpha_beta_and_weights(tmp_path):
-    done = script(tmp_path, launcher=TWO_PROCESSES)
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """Runs that two processes trained together, in METHOD/POSTERIOR. One launch serves all, since it is slow."""
+    folder = tmp_path_factory.mktemp("shared")
+    runs = "full/ensemble full/sgld banana/variational likelihood-only/ensemble"
+    done = script(folder, launcher=TWO_PROCESSES, TOY_RUNS=runs)
     assert done.returncode == 0, done.stderr
-    assert result(tmp_path, 0) == result(tmp_path, 1)
-    assert len({entry["alpha"] for entry in result(tmp_path)["rounds"]}) == 3
+    return folder
 
 
-@pytest.mark.parametrize(("method", "posterior"), [("full", "sgld"), ("banana", "variational")])
-def test_two_processes_keep_the_same_weights_when_they_draw_noise(tmp_path, method, posterior):
-    done = script(tmp_path, launcher=TWO_PROCESSES, TOY_METHOD=method, TOY_POSTERIOR=posterior)
-    assert done.returncode == 0, done.stderr
-    assert result(tmp_path, 0) == result(tmp_path, 1)
+@pytest.mark.parametrize("run", ["full/ensemble", "full/sgld", "banana/variational"])
+def test_two_processes_agree_on_alpha_beta_and_weights_even_when_they_draw_noise(shared, run):
+    assert result(shared / run, 0) == result(shared / run, 1)
+    assert len({entry["alpha"] for entry in result(shared / "full/ensemble")["rounds"]}) == 3
 
 
-def test_two_processes_match_one(tmp_path):
+def test_two_processes_match_one(shared, tmp_path):
     """Without Stage 1, whose batch statistics are each process's own."""
-    done = script(tmp_path / "two", launcher=TWO_PROCESSES, TOY_METHOD="likelihood-only")
-    assert done.returncode == 0, done.stderr
-    alone = train(Bounded(), table(), replace(RECIPE, method="likelihood-only"), tmp_path / "one", CPU)
-    assert result(tmp_path / "two")["weights"] == pytest.approx(alone.model[-1].weight.flatten().tolist(), abs=1e-4)
+    two = result(shared / "likelihood-only/ensemble")
+    alone = train(Bounded(), table(), replace(RECIPE, method="likelihood-only"), tmp_path, CPU)
+    assert two["weights"] == pytest.approx(alone.model[-1].weight.flatten().tolist(), abs=1e-4)
     for name in ("alpha", "beta", "kc"):
-        assert result(tmp_path / "two")["rounds"][-1][name] == pytest.approx(getattr(alone.rounds[-1], name), rel=1e-4)
+        assert two["rounds"][-1][name] == pytest.approx(getattr(alone.rounds[-1], name), rel=1e-4)
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_state(tmp_path):

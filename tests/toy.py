@@ -96,8 +96,8 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     task = Dying(dropout=float(os.environ.get("TOY_DROPOUT", 0)))
     task.steps_left = int(sys.argv[2]) if len(sys.argv) > 2 else -1
-    recipe = Recipe(**vars(RECIPE) | {"method": os.environ.get("TOY_METHOD", "full")})
-    recipe = replace(recipe, posterior=os.environ.get("TOY_POSTERIOR", "ensemble"))
-    trained = train(task, table(), recipe, folder, CPU)
-    result = {"rounds": [vars(r) for r in trained.rounds], "weights": trained.model[-1].weight.flatten().tolist()}
-    (folder / f"result-{os.environ.get('RANK', 0)}.json").write_text(json.dumps(result))
+    for run in os.environ.get("TOY_RUNS", "full/ensemble").split():
+        method, posterior = run.split("/")
+        trained = train(task, table(), replace(RECIPE, method=method, posterior=posterior), folder / run, CPU)
+        result = {"rounds": [vars(r) for r in trained.rounds], "weights": trained.model[-1].weight.flatten().tolist()}
+        (folder / run / f"result-{os.environ.get('RANK', 0)}.json").write_text(json.dumps(result))
