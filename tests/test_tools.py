@@ -11,7 +11,9 @@ from safetensors.torch import load_file
 
 from handkb import HandEstimator
 from handkb.cli.main import main
+from handkb.experiments.hand_table import Scorer
 from handkb.runtime.downloads import resnet50_file
+from handkb.train.evaluation.truth import read_truth
 from handkb.train.presets import PRESETS
 
 BRIEF = "--recipe.epochs 0.2 --recipe.later-epochs 0.1 --recipe.max-rounds 2 --recipe.kc-examples 4 "
@@ -95,6 +97,9 @@ def test_the_hand_table_has_a_row_for_each_method(tool, freihand, tmp_path, own_
     rows = read(tmp_path / "table.json")
     assert len({row["scores"]["E_J truth"] for row in rows}) == len(rows) == 8
     assert (tmp_path / "table.md").read_text().count("| 50 % |") == 4
+    scorer = Scorer([read_truth(truth)], synthetic=2)
+    scorer(HandEstimator(runtime="torch"))  # Its features must not be taken for those of the next checkpoint.
+    assert scorer(HandEstimator(tmp_path / "full-0.5-1", runtime="torch")) == pytest.approx(rows[-1]["scores"])
 
 
 def test_the_benchmark_times_both_loaders_on_its_generated_folder(tool, capsys):

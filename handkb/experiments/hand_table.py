@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby, product
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -15,6 +15,7 @@ from handkb.estimate.estimator import HandEstimator
 from handkb.hand.conventions import Convention, joint_map
 from handkb.hand.rig import OpenRig
 from handkb.hand.skeleton import Side, reflection
+from handkb.imaging.crop import Image
 from handkb.imaging.photo import Photo, read_photo
 from handkb.networks.open_hand import OpenHand
 from handkb.runtime.ensemble import EnsembleOutput
@@ -38,22 +39,27 @@ Variant = Literal[Method, "full-mean-precision", "likelihood-only-poses", "full-
 
 @dataclass
 class _Photos:
-    """Test photos, whose features are computed for the first checkpoint and kept for the others."""
+    """Test photos. They are cropped once, and encoded once for all the checkpoints that have one encoder."""
 
     photos: Iterable[tuple[Photo, Side]]
     truth_m: np.ndarray
     convention: Convention | None = None
-    encoded: list[tuple[Side, np.ndarray]] | None = None
+    crops: list[tuple[Side, Image]] = field(default_factory=list)
+    encoded: dict[bytes, np.ndarray] = field(default_factory=dict)
+    """By the features of the first crop, which tell encoders apart: runs on other labels fit another projection."""
 
     def predict(self, estimator: HandEstimator) -> list[EnsembleOutput]:
-        if self.encoded is None:
-            located = ((photo, side, estimator.locate(photo, True, side)) for photo, side in self.photos)
-            self.encoded = [(side, estimator.encode(photo, crops)) for photo, side, crops in located]
-        return estimator.runtime.regress(np.concatenate([features for _, features in self.encoded]))
+        self.crops = self.crops or [
+            (side, estimator.locate(photo, True, side)[0].crop.cut(photo.brightened)) for photo, side in self.photos
+        ]
+        features = (estimator.runtime.encode([crop]) for _, crop in self.crops)
+        if (encoder := (first := next(features)).tobytes()) not in self.encoded:
+            self.encoded[encoder] = np.concatenate([first, *features])
+        return estimator.runtime.regress(self.encoded[encoder])
 
     def error_mm(self, points_m: Sequence[np.ndarray]) -> float:
         """Of right hands' points, one set for each photo."""
-        mirrors = np.array([reflection(side) for side, _ in self.encoded or ()])
+        mirrors = np.array([reflection(side) for side, _ in self.crops])
         return float(aligned_errors_mm(np.array(points_m) @ mirrors, self.truth_m).mean())
 
     def joint_error_mm(self, outputs: Sequence[EnsembleOutput]) -> float:
