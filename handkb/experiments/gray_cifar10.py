@@ -73,7 +73,15 @@ _SMALL = Recipe(
     schedule=Schedule(alpha_max=1.5),
     continuous=True,
 )
-_DEEP = replace(_SMALL, learning_rate=5e-3, epochs=0.7, later_epochs=0.7, stage1=replace(_SMALL.stage1, epochs=0.1))
+# Under a stronger rule the network gives up colour, and is as accurate on colour images as on gray ones.
+_DEEP = replace(
+    _SMALL,
+    learning_rate=5e-3,
+    epochs=0.7,
+    later_epochs=0.7,
+    stage1=replace(_SMALL.stage1, epochs=0.1, precision="mean"),
+    schedule=Schedule(alpha_max=0.15),
+)
 # The paper's weight decay of 5e-4 is read as PyTorch's, which weighs half the squared norm.
 _PAPER = replace(
     _SMALL,
