@@ -103,6 +103,7 @@ def shared(tmp_path_factory):
     runs = "full/ensemble full/sgld banana/variational likelihood-only/ensemble"
     done = script(folder, launcher=TWO_PROCESSES, TOY_RUNS=runs)
     assert done.returncode == 0, done.stderr
+    assert done.stdout.count("left:") == 2 and "gloo" not in done.stdout  # Such threads abort an exit now and then.
     return folder
 
 

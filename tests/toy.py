@@ -1,5 +1,6 @@
 """Small tasks whose answers are known. Run as a script, it trains one: python toy.py FOLDER [STEP_TO_DIE_AT]"""
 
+import atexit
 import json
 import os
 import signal
@@ -94,6 +95,7 @@ class Dying(Bounded):
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
+    atexit.register(lambda: print("left:", *(name.read_text() for name in Path("/proc/self/task").glob("*/comm"))))
     task = Dying(dropout=float(os.environ.get("TOY_DROPOUT", 0)))
     task.steps_left = int(sys.argv[2]) if len(sys.argv) > 2 else -1
     for run in os.environ.get("TOY_RUNS", "full/ensemble").split():

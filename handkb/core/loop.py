@@ -1,10 +1,12 @@
 """The one optimisation loop, under Accelerate: resumable to the bit, on any number of processes."""
 
+import atexit
 import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +32,12 @@ _PROBE = 2**31
 def start_processes(machine: Machine) -> torch.device:
     """Join the other processes of this launch, if any, and return this one's device."""
     cpu = choose_device(machine.device).type == "cpu"
+    if torch.distributed.is_available():
+        # Loaded later, as optimisers do, it would keep the process group alive in its default arguments.
+        import_module("torch.distributed.nn.functional")
     state = PartialState(cpu=cpu)
+    if state.num_processes > 1:  # A thread of the group that outlives the interpreter can abort the process.
+        atexit.register(state.destroy_process_group)
     return torch.device("cpu") if cpu else state.device
 
 
