@@ -14,12 +14,14 @@ def folder(tmp_path):
     return shutil.copytree(find_checkpoint("default"), tmp_path / "copy")
 
 
-def test_shipped_checkpoints_are_small_calibrated_and_trained_by_both_stages():
+def test_shipped_checkpoints_are_small_calibrated_and_trained_with_knowledge():
     assert sum(file.stat().st_size for file in (ROOT / "checkpoints").rglob("*")) < 40e6
     for name, path in shipped().items():
         checkpoint = load_checkpoint(name)
         assert {file.name for file in path.iterdir()} == {"manifest.json", "weights.safetensors", "README.md"}
-        assert (checkpoint.training["recipe"]["method"], checkpoint.network.architecture.members) == ("full", 5)
+        # A run that goes on from another does not repeat Stage 1.
+        method = "likelihood-only" if "start" in checkpoint.training else "full"
+        assert (checkpoint.training["recipe"]["method"], checkpoint.network.architecture.members) == (method, 5)
         assert checkpoint.calibration.fitted_on
 
 
