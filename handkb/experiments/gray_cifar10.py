@@ -73,7 +73,7 @@ _SMALL = Recipe(
     schedule=Schedule(alpha_max=1.5),
     continuous=True,
 )
-# Under a stronger rule the network gives up colour, and is as accurate on colour images as on gray ones.
+# Under a stronger rule the network gives up colour, and is little better on colour images than on gray ones.
 _DEEP = replace(
     _SMALL,
     learning_rate=5e-3,
