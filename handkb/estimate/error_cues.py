@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from handkb.detect.detection import Detection, log_odds
+from handkb.hand.kinematics import cross_matrices
 from handkb.hand.skeleton import JOINT_KEYPOINTS, KEYPOINT_PARENTS
 from handkb.runtime.ensemble import EnsembleOutput
 
@@ -64,6 +65,7 @@ def error_cues(
 def _axes(seen_m: Float[np.ndarray, "21 3"]) -> Float[np.ndarray, "15 2"]:
     """How far each joint's bend and its sideways swing move the next keypoint along the line of sight, from 0 to 1."""
     bones = seen_m[ANGLE_KEYPOINTS + 1] - seen_m[ANGLE_KEYPOINTS]
-    across = np.repeat([np.cross(seen_m[2] - seen_m[0], seen_m[13] - seen_m[0]), seen_m[5] - seen_m[17]], [3, 12], 0)
-    moves = np.stack([np.cross(across, bones), across], 1)
+    thumb = cross_matrices(seen_m[2] - seen_m[0]) @ (seen_m[13] - seen_m[0])
+    across = np.repeat([thumb, seen_m[5] - seen_m[17]], [3, 12], 0)
+    moves = np.stack([(cross_matrices(across) @ bones[..., None])[..., 0], across], 1)
     return np.asarray(np.abs(moves[..., 2]) / (np.linalg.norm(moves, axis=-1) + 1e-12))

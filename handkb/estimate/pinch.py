@@ -27,6 +27,7 @@ NEAR_M, TOUCH_M = 0.06, 0.004
 """Tips further apart than the first are not asked about. A gap below the second counts as a touch."""
 STEPS, SKIN_SIGMA_M, TIP_SIGMA_M = 4, 0.001, 0.002
 UNIT_M = 0.02
+_EXPANSION = np.array([[-2], [-2], [-2], [1], [1]], np.float32)
 
 
 class Contacts(NamedTuple):
@@ -50,14 +51,13 @@ def tip_offsets(points: Float[np.ndarray, "*n 21 axes"]) -> Float[np.ndarray, "*
 
 def nearest_skin(vertices_m: Float[np.ndarray, "vertices 3"], rig: Rig) -> Int[np.ndarray, "4 2"]:
     """For each finger, the vertices of the thumb's last bone and of its own that are nearest to each other."""
-    thumb, *fingers = rig.pads
-    own, pairs = vertices_m[thumb] - vertices_m[thumb[0]], []
-    for finger in fingers:
-        other = vertices_m[finger] - vertices_m[thumb[0]]
-        squares = np.square(own).sum(1)[:, None] - 2 * own @ other.T + np.square(other).sum(1)
-        row, column = divmod(squares.argmin(), len(finger))
-        pairs.append((thumb[row], finger[column]))
-    return np.array(pairs)
+    pads_m = vertices_m.take(rig.pads, 0) - vertices_m[rig.pads[0, 0]]
+    # With its square and a one beside each point, one product gives all the squared distances.
+    rows = np.ones((*rig.pads.shape, 5), np.float32)
+    rows[..., :3], rows[..., 3] = pads_m, np.einsum("dna,dna->dn", pads_m, pads_m)
+    squares = rows[1:].reshape(-1, 5) @ (rows[0].T[[0, 1, 2, 4, 3]] * _EXPANSION)
+    finger, thumb = np.divmod(squares.reshape(4, -1).argmin(1), rig.pads.shape[1])
+    return np.column_stack([rig.pads[0, thumb], rig.pads[[1, 2, 3, 4], finger]])
 
 
 def skin_gaps_m(vertices_m: Float[np.ndarray, "vertices 3"], rig: Rig) -> Float[np.ndarray, "4"]:

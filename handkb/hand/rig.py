@@ -110,10 +110,11 @@ class Rig(ABC):
         return np.asarray(nearness / nearness.sum(1, keepdims=True))
 
     @cached_property
-    def pads(self) -> list[Int[np.ndarray, " n"]]:
-        """The vertices of each digit's last bone."""
+    def pads(self) -> Int[np.ndarray, "5 n"]:
+        """The vertices of each digit's last bone. Some are repeated, so that all digits have as many."""
         owners = self.skinning.argmax(1)
-        return [np.flatnonzero(owners == bone) for bone in range(3, 16, 3)]
+        pads = [np.flatnonzero(owners == bone) for bone in range(3, 16, 3)]
+        return np.array([np.resize(pad, max(map(len, pads))) for pad in pads])
 
     @cached_property
     def spheres(self) -> Spheres[np.ndarray]:

@@ -40,8 +40,10 @@ def along_digits(
     for cells_map in maps:
         cells = cells_map.shape[-1]
         places = ((points + 1) * cells / 2 - 0.9).clip(0, cells - 1)  # Uneven padding shifts a cell's centre.
-        x, y = (1 - np.abs(places.T[..., None] - np.arange(cells))).clip(0).astype(np.float32)
-        sampled.append((y[:, :, None] * x[:, None]).reshape(len(points), -1) @ cells_map.reshape(-1, cells**2).T)
+        corners = np.minimum(places.astype(int), cells - 2)
+        x, y = np.abs((places - corners).T[:, None] - [[1], [0]]).astype(np.float32)
+        near = cells_map.reshape(-1, cells**2).take(corners @ [1, cells] + [[0], [1], [cells], [cells + 1]], 1)
+        sampled.append(np.einsum("ckn,kn->nc", near, (y[:, None] * x).reshape(4, -1)))
     return np.concatenate(sampled, -1).reshape(5, 8, -1)
 
 
