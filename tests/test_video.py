@@ -1,5 +1,6 @@
 import csv
 import json
+from itertools import islice
 
 import av
 import cv2
@@ -71,6 +72,12 @@ def filtered(values, sigmas):
     return (
         np.array([state.mean[0, 0, 0] for state in run]) for run in (states[1:], smoothing.with_hindsight(states[1:]))
     )
+
+
+def test_smoothing_leaves_a_short_pinch_closed(data, estimator):
+    frames = Tracker(estimator).run(islice(read_video(data / "media/one_hand.mp4"), 335, 395))
+    gaps_mm = [frame.hands[0].hand.pinch_mm["middle"].value for frame in frames]
+    assert np.median(gaps_mm[25:44]) < 2 and min(gaps_mm[0], gaps_mm[-1]) > 40
 
 
 def test_smoothing_lowers_the_error_and_hindsight_lowers_it_more():

@@ -17,6 +17,8 @@ _COUNTS = (45, 9, 2, 1)
 """Angles; the entries of the wrist's rotation; the ray to the middle knuckle; the logarithm of its depth."""
 NOISE_SHARES = (0.16, 0.16, 0.1, 0.16)
 """Most of an error stays from frame to frame. These shares of the error bars count as noise."""
+TOUCH_SHARE = 0.5
+"""Digits that touch are placed by that too, and are less noisy by this factor. Or smoothing would open a short pinch."""
 ACCELERATIONS = np.repeat([0.5, 0.3, 0.03, 0.02], _COUNTS)
 """Variance gained by each velocity in a second."""
 SURPRISE, MAX_BOOST = 1.5, 100.0
@@ -47,7 +49,9 @@ def reading_of(estimate: Estimate) -> Reading:
     place = [x / depth, y / depth, np.log(depth)]
     values = np.concatenate([skeleton.pose.ravel(), estimate.T_camera_wrist[:3, :3].ravel(), place])
     radius_m, length_m = bounds.joint_mm.mean() / 1000, bone_length_m(skeleton.joints_m)
-    reaches = (np.radians(bounds.angle_deg).ravel(), *np.array([2 / length_m, 1 / depth, 2 / length_m]) * radius_m)
+    touching = estimate.contacts.touching > 0
+    angles_rad = np.radians(bounds.angle_deg).ravel() * np.where([touching.any(), *touching], TOUCH_SHARE, 1).repeat(9)
+    reaches = (angles_rad, *np.array([2 / length_m, 1 / depth, 2 / length_m]) * radius_m)
     sigmas = [share * np.broadcast_to(reach, n) for share, reach, n in zip(NOISE_SHARES, reaches, _COUNTS, strict=True)]
     return Reading(values, np.concatenate(sigmas) + 1e-5)
 
