@@ -69,6 +69,13 @@ def test_the_robot_pinches_and_opens_within_its_limits(file, hands):
     assert 0.9 * SPEED < 30 * np.abs(np.diff(positions, axis=0)).max() <= SPEED
 
 
+def test_the_other_joints_make_up_for_a_slow_one(file, hands):
+    robot = RobotHand(file, TIPS)
+    robot.speeds[slow := robot.joint_names.index("index_2")] = 0.05
+    _, positions = commands(robot, [hands["pinch"]] * 40)
+    assert positions[-1, slow] < 0.07 and np.linalg.norm(np.subtract(*robot.tips_m(positions[-1])[:2])) < 0.01
+
+
 def test_a_doubtful_finger_holds_and_returns_gently_and_a_lost_hand_says_so(file, hands):
     doubtful = replace(hands["pinch"], hidden=1.0 * (np.arange(21) == 8))
     robot = RobotHand(file, TIPS)

@@ -56,9 +56,9 @@ class Retargeter:
         changes = (hand.pose - self._pose).reshape(5, 9)
         shares = (DIGIT_SPEED * step_s * self._trust / np.abs(changes).max(1).clip(1e-9)).clip(max=1)
         self._pose, self._wrist = self._pose + (shares[:, None] * changes).reshape(15, 3), hand.T_camera_wrist
-        target = self.robot.solve(self._rig.skeleton(self._pose, hand.shape), self._rig)
-        speeds = self._speeds * step_s * self.robot.by_digit(self._trust)
-        self._positions = self._positions + (target - self._positions).clip(-speeds, speeds)
+        steps = self._speeds * step_s * self.robot.by_digit(self._trust)
+        within = np.array([self._positions - steps, self._positions + steps])
+        self._positions = self.robot.solve(self._rig.skeleton(self._pose, hand.shape), self._rig, within)
         return self._command(time_s, "tracking", wanted)
 
     def still(self, hand: Hand | None) -> Command:

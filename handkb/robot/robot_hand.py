@@ -77,8 +77,13 @@ class RobotHand:
         """For each joint, the greatest value of the digits that it moves."""
         return np.asarray((self._moves * values[: len(self.tips)]).max(1))
 
-    def solve(self, skeleton: PosedSkeleton, rig: Rig) -> Float[np.ndarray, " joints"]:
-        """It starts from its last answer, and a pinch that has closed stays so until it clearly opens."""
+    def solve(
+        self, skeleton: PosedSkeleton, rig: Rig, within: Float[np.ndarray, "2 joints"] | None = None
+    ) -> Float[np.ndarray, " joints"]:
+        """It starts from its last answer, and a pinch that has closed stays so until it clearly opens.
+
+        `within` are the least and greatest positions that can be reached in time. Fast joints then make up for slow.
+        """
         points_m, (origins, ends) = skeleton.joints_m @ self._axes.T, self._solver.target_link_human_indices
         vectors_m, fingers = points_m[ends] - points_m[origins], len(self.tips) - 1
         gaps_m, apart_m = skin_gaps_m(rig.skin(skeleton), rig)[:fingers], np.linalg.norm(vectors_m[:fingers], axis=-1)
@@ -86,8 +91,10 @@ class RobotHand:
         own_m = np.linalg.norm(rig.straight.joints_m[8::4][:fingers].mean(0))
         self._solver.scaling = self._length_m / own_m if self._length_m else self._scale
         start = self._last.clip(self.low + BENT * (self.high - self.low), self.high - BENT * (self.high - self.low))
-        found = self._solver.retarget(vectors_m.astype(np.float32), self._fixed, start)
-        self._last = np.asarray(found, float).clip(self.low, self.high)
+        low, high = (self.low, self.high) if within is None else within.clip(self.low, self.high)
+        self._solver.set_joint_limit(np.column_stack([low, high]))
+        found = self._solver.retarget(vectors_m.astype(np.float32), self._fixed, start.clip(low, high))
+        self._last = np.asarray(found, float).clip(low, high)
         return self._last
 
     def _measured_axes(self) -> tuple[Float[np.ndarray, "3 3"], float]:
