@@ -40,6 +40,9 @@ def video_rows(
         yield Row(f"Jitter {name}, mm a frame²", ours_mm, theirs_mm, ".2f", True)
         if frames is not raw:
             yield Row(f"Lag {name}, frames", lag_frames(_series(frames), _series(raw)), style=".2f")
+    for name, frames in (("not smoothed", raw), ("from a file", filed)):
+        depths_m = [hands[0][2][0, 2] for hands in frames if hands]
+        yield Row(f"Range of the wrist's depth {name}, %", 100 * np.ptp(depths_m) / np.median(depths_m))
     ours_ms, theirs_ms = 1000 * np.mean(seconds[1:] or seconds, 0)
     yield Row("Mean time a frame, ms", ours_ms, theirs_ms, compared=True)
 
