@@ -19,9 +19,9 @@ def phone(data):
 
 def test_a_plain_hand_costs_three_passes(phone, monkeypatch):
     detector, calls, run = HandDetector(), [], Session.__call__
-    monkeypatch.setattr(Session, "__call__", lambda self, batch: calls.append(1) or run(self, batch))
+    monkeypatch.setattr(Session, "__call__", lambda self, batch: calls.append(batch.shape[-1]) or run(self, batch))
     assert len(detector.find_all(phone)) == 1
-    assert len(calls) == 3
+    assert len(calls) == 3 and max(calls[:2]) < calls[2] / 2
 
 
 def test_small_hands_in_a_large_photo_are_found_by_the_thorough_search(phone):

@@ -14,6 +14,7 @@ from handkb.detect.palms import PalmDetector
 from handkb.estimate.estimator import HandEstimator
 from handkb.estimate.hand import Hand
 from handkb.imaging.photo import read_photo
+from handkb.runtime.framer import Framer
 from handkb.runtime.mediapipe import LandmarkNetwork
 from handkb.runtime.onnx_ensemble import OnnxRuntime
 from handkb.support.progress import track
@@ -21,6 +22,7 @@ from versus.peer import Peer, PeerHand
 
 STAGES = {
     "palm detector": (PalmDetector, "__call__"),
+    "framer": (Framer, "__call__"),
     "landmark networks": (LandmarkNetwork, "__call__"),
     "heads": (OnnxRuntime, "regress"),
 }

@@ -1,11 +1,12 @@
 """Detecting hands: from a photo to an upright crop and a side for each.
 
-The palm detector proposes crops. The lite landmark network straightens each, and the full one reads it. A plain hand
-costs those three passes; every further look is taken only where there is a doubt.
+The palm detector proposes crops. The framer straightens each, and the full landmark network reads it. A plain hand
+costs those three passes. Every further look, the lite landmark network's too, is taken only where there is a doubt.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -15,12 +16,15 @@ from handkb.hand.skeleton import SIDES, Side
 from handkb.imaging.crop import Crop, Image, silhouette
 from handkb.imaging.exposure import is_grey
 from handkb.runtime import probes
+from handkb.runtime.framer import Framer
 from handkb.runtime.mediapipe import PALM_SIZE, LandmarkNetwork
 
 FIRST_SIZE, QUICK_SIZE = 96, 128
 """The palm detector first sees the photo this wide, which takes under a third of the time of its own size."""
 MIN_PALM_SCORE, SURE_PALM, MAX_DOUBTFUL = 0.1, 0.5, 2
 """A proposal that is not sure is dropped if it lies on a hand that has been found, or is not among the best."""
+PLAIN_PALM, PLAIN_PRESENCE = 0.5, 0.99
+"""A hand with this palm score, and this presence in the framer's crop, needs no second opinion."""
 PALM_WEIGHT, LITE_WEIGHT, FULL_WEIGHT = 0.3, 0.7, 0.35
 MIN_GLANCE = 0.005
 MIN_PRESENCE = 0.5
@@ -64,8 +68,12 @@ SMALL_HAND = 0.15
 
 class HandDetector:
     def __init__(self, threads: int | None = None) -> None:
-        self._palms = PalmDetector(threads)
-        self.landmarks, self._lite = LandmarkNetwork(False, threads), LandmarkNetwork(True, threads)
+        self._palms, self._framer, self._threads = PalmDetector(threads), Framer(threads), threads
+        self.landmarks = LandmarkNetwork(False, threads)
+
+    @cached_property
+    def _lite(self) -> LandmarkNetwork:
+        return LandmarkNetwork(True, self._threads)
 
     def look(self, image: Image, crop: Crop, lite: bool = False) -> Detection:
         reading = (self._lite if lite else self.landmarks)(crop.cut(image))
@@ -151,6 +159,9 @@ class HandDetector:
         for rank, (crop, score) in enumerate(self._palms(image, view, MIN_PALM_SCORE, size)):
             if score < sure and (rank >= MAX_DOUBTFUL + len(known) or any(s.covers(crop.centre_px) for s in found)):
                 continue
+            if score >= PLAIN_PALM and needed <= FIRST_EVIDENCE and (plain := self._plain(image, crop, side)):
+                found += [] if any(map(plain.is_same_hand, found)) else [self._with_votes(image, plain, side)]
+                continue
             if (glance := self.look(image, crop, lite=True)).presence < MIN_GLANCE:
                 continue
             detection = self._settle(image, glance, side)
@@ -162,6 +173,14 @@ class HandDetector:
             elif refused is not None:
                 refused.append(evidence)
         return found
+
+    def _plain(self, image: Image, palm: Crop, side: Side | None) -> Detection | None:
+        """The hand of this palm, if the full network is sure of it in the crop that the framer gives."""
+        if palm.tinted:
+            return None
+        keypoints_px, right_odds = self._framer(image, palm)
+        detection = self.look(image, Crop.around(keypoints_px, side == "left" if side else right_odds < 0))
+        return self._checked(image, detection, side) if detection.presence >= PLAIN_PRESENCE else None
 
     def _evidence(self, image: Image, palm_score: float, glance: Detection, detection: Detection) -> float:
         """The three networks' log odds of a hand, weighed. In doubt, the lite one also sees the straightened crop."""
@@ -194,7 +213,10 @@ class HandDetector:
 
     def _settle(self, image: Image, first: Detection, side: Side | None) -> Detection:
         """A reading through the crop that `first` implies. It can be read as its own side, or as `side`."""
-        detection = self.look(image, first.crop(side))
+        return self._checked(image, self.look(image, first.crop(side)), side)
+
+    def _checked(self, image: Image, detection: Detection, side: Side | None) -> Detection:
+        """Read again if its crop was off, and mirrored too if its side is in doubt."""
         if not detection.is_framed():
             again = self.look(image, detection.crop(side))
             detection = again if again.quality(side) >= REFRAMED_QUALITY * detection.quality(side) else detection

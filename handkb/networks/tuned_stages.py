@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from handkb.runtime.architecture import TUNED_CONVOLUTIONS, TUNING_GAIN
-from handkb.runtime.downloads import LANDMARK
+from handkb.runtime.downloads import LANDMARK, WheelFile
 from handkb.runtime.mediapipe import LANDMARK_FEATURES, onnx_model
 from handkb.runtime.translation import Convolution, convolutions
 
@@ -50,9 +50,9 @@ class Stages(nn.Module):
     places: Tensor
     """Where each of the network's 1,152 features is among the last map's channels; past them if it is always zero."""
 
-    def __init__(self, start: int | None, end: int | None = None) -> None:
+    def __init__(self, start: int | None, end: int | None = None, file: WheelFile = LANDMARK) -> None:
         super().__init__()
-        layers, live = convolutions(onnx_model(LANDMARK))
+        layers, live = convolutions(onnx_model(file))
         self.channels, self.layers = len(live), nn.ModuleList(map(_Convolution, layers[start:end]))
         places = torch.full((LANDMARK_FEATURES,), len(live)).index_copy(0, torch.tensor(live), torch.arange(len(live)))
         self.register_buffer("places", places, persistent=False)
@@ -70,7 +70,9 @@ class Stages(nn.Module):
             expand, depthwise, *project = layers[start : start + 3]
             y = functional.relu6(depthwise(functional.relu6(expand(x))))
             y = project[0](y) if project else y  # The last block ends before its projection.
-            x = x + y if x.shape[1:] == y.shape[1:] else y
+            if x.shape[1] == y.shape[1]:
+                y = y + (x if depthwise.stride == 1 else functional.max_pool2d(x, 2))
+            x = y
         return fine, x
 
 

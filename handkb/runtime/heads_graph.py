@@ -1,15 +1,17 @@
-"""The trained layers of a landmark checkpoint as an ONNX graph. `handkb.networks` has the same layers in torch."""
+"""The trained layers of a landmark checkpoint and of the framer as ONNX graphs. `handkb.networks` has them in torch."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import onnx
 import safetensors.numpy
 
 from handkb.runtime.architecture import STATE_SIZES, TUNED_CONVOLUTIONS, TUNING_GAIN
-from handkb.runtime.downloads import LANDMARK
+from handkb.runtime.downloads import LANDMARK, LANDMARK_LITE
 from handkb.runtime.manifest import WEIGHTS, Manifest
 from handkb.runtime.mediapipe import LANDMARK_FEATURES, LANDMARK_MAPS, onnx_model
 from handkb.runtime.sessions import Arrays
-from handkb.runtime.translation import GraphBuilder, convolutions
+from handkb.runtime.translation import Convolution, GraphBuilder, convolutions
 from handkb.support.errors import CheckpointError
 
 
@@ -21,7 +23,8 @@ def heads_graph(manifest: Manifest) -> Arrays:
         mean, matrix, pooled, local = weights["projection.mean"], weights["projection.matrix"], "x", None
         bias = -mean @ matrix
         if network.tuned_stages:
-            fine, coarse, live = _tuned_stages(graph, weights, network.tuned_stages)
+            layers, live = convolutions(onnx_model(LANDMARK))
+            fine, coarse = _tuned(graph, weights, layers[-TUNED_CONVOLUTIONS[network.tuned_stages - 1] :])
             pooled, matrix = graph.node("Flatten", graph.node("GlobalAveragePool", coarse)), matrix[live]
             local = _pose_pooling(graph, weights, fine, coarse) if network.neck == "spatial" else None
         features = graph.node("Gemm", pooled, matrix, bias)
@@ -33,18 +36,26 @@ def heads_graph(manifest: Manifest) -> Arrays:
     except (KeyError, ValueError, safetensors.SafetensorError) as error:
         raise CheckpointError(f"{path}: made for another model ({error})") from error
     shape = LANDMARK_MAPS[-network.tuned_stages] if network.tuned_stages else [LANDMARK_FEATURES]
-    declare = onnx.helper.make_tensor_value_info
-    model = graph.model(
-        declare("x", onnx.TensorProto.FLOAT, [1, *shape]), [declare(state, onnx.TensorProto.FLOAT, None)]
-    )
     offsets = weights.get("label_offsets", np.zeros((1, 1, 21, 3))).mean((0, 1))
-    return {"model": np.frombuffer(model, np.uint8), "label_offsets": offsets}
+    return {"model": _model(graph, shape, state), "label_offsets": offsets}
 
 
-def _tuned_stages(graph: GraphBuilder, weights: Arrays, stages: int) -> tuple[str, str, np.ndarray]:
-    """The last maps of 14 and of 7 cells a side, and which of the 1,152 features the latter's channels are."""
-    layers, live = convolutions(onnx_model(LANDMARK))
-    layers, x = layers[-TUNED_CONVOLUTIONS[stages - 1] :], "x"
+def framer_graph(weights: Arrays, size: int) -> Arrays:
+    """`model` takes a batch of one picture, and gives 21 keypoints and the log odds of a right hand in one row."""
+    graph = GraphBuilder()
+    maps = _tuned(graph, weights, convolutions(onnx_model(LANDMARK_LITE))[0])[1]
+    answer = graph.node("Gemm", graph.node("Flatten", maps), weights["last.weight"], weights["last.bias"], transB=1)
+    return {"model": _model(graph, (3, size, size), answer)}
+
+
+def _model(graph: GraphBuilder, shape: Sequence[int], output: str) -> np.ndarray:
+    declare, kind = onnx.helper.make_tensor_value_info, onnx.TensorProto.FLOAT
+    return np.frombuffer(graph.model(declare("x", kind, [1, *shape]), [declare(output, kind, None)]), np.uint8)
+
+
+def _tuned(graph: GraphBuilder, weights: Arrays, layers: Sequence[Convolution]) -> tuple[str, str]:
+    """A landmark network's last layers with their trained changes: the map that enters its last stage, and its last."""
+    x = "x"
     for number, (weight, bias, stride, pads) in enumerate(layers):
         if number % 3 == 0:
             entry, channels = x, weight.shape[1]
@@ -58,9 +69,11 @@ def _tuned_stages(graph: GraphBuilder, weights: Arrays, stages: int) -> tuple[st
         x = graph.node("Conv", x, weight, bias, strides=[stride] * 2, pads=pads, group=groups)
         if number % 3 != 2:
             x = graph.relu6(x)
-        elif len(weight) == channels and layers[number - 1].stride == 1:
+        elif len(weight) == channels:
+            if layers[number - 1].stride == 2:
+                entry = graph.node("MaxPool", entry, kernel_shape=[2, 2], strides=[2, 2])
             x = graph.node("Add", x, entry)
-    return fine, x, live
+    return fine, x
 
 
 def _pose_pooling(graph: GraphBuilder, weights: Arrays, fine: str, coarse: str) -> str:

@@ -41,10 +41,14 @@ class ImageNetwork:
         self._session = cache(lambda side: Session(model, threads, {"batch": 1, "side": side}))
 
     def __call__(self, image: UInt8[np.ndarray, "size size 3"]) -> list[np.ndarray]:
-        batch = np.empty((1, 3, *image.shape[:2]), np.float32)
-        for plane, channel in zip(batch[0], cv2.split(image), strict=True):
-            np.multiply(channel, np.float32(1 / 255), out=plane)
-        return [output[0] for output in self._session(len(image))(batch)]
+        return [output[0] for output in self._session(len(image))(as_batch(image))]
+
+
+def as_batch(image: UInt8[np.ndarray, "size size 3"]) -> Float[np.ndarray, "1 3 size size"]:
+    batch = np.empty((1, 3, *image.shape[:2]), np.float32)
+    for plane, channel in zip(batch[0], cv2.split(image), strict=True):
+        np.multiply(channel, np.float32(1 / 255), out=plane)
+    return batch
 
 
 @dataclass(frozen=True)

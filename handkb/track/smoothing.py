@@ -18,7 +18,7 @@ _COUNTS = (45, 9, 2, 1)
 NOISE_SHARES = (0.16, 0.16, 0.1, 0.16)
 """Most of an error stays from frame to frame. These shares of the error bars count as noise."""
 TOUCH_SHARE = 0.5
-"""Digits that touch are placed by that too, and are less noisy by this factor. Or smoothing would open a short pinch."""
+"""A touch says where its digits are, which leaves this share of their noise. It keeps a short pinch closed."""
 ACCELERATIONS = np.repeat([0.5, 0.3, 0.03, 0.02], _COUNTS)
 """Variance gained by each velocity in a second."""
 SURPRISE, MAX_BOOST = 1.5, 100.0
