@@ -10,8 +10,8 @@ from handkb.hand.skeleton import Side
 from handkb.imaging.crop import Crop, Image, silhouette
 from handkb.runtime.mediapipe import Landmarks
 
-MAX_TURN_RAD, MAX_ZOOM, MAX_SHIFT = 0.14, 0.1, 0.08
-"""A view within these of its hand's own crop is as good as that crop: training shakes the crops about as much."""
+MAX_TURN_RAD, MAX_ZOOM, MAX_SHIFT = 0.2, 0.14, 0.11
+"""A view within these of its hand's own crop is as good as that crop, by the error on validation photos."""
 CROWDED = 0.5
 """Above this probability, another hand is taken to overlap."""
 CLEAR_ODDS = 2.0

@@ -157,9 +157,11 @@ class HandDetector:
         """
         found = list(known)
         for rank, (crop, score) in enumerate(self._palms(image, view, MIN_PALM_SCORE, size)):
-            if score < sure and (rank >= MAX_DOUBTFUL + len(known) or any(s.covers(crop.centre_px) for s in found)):
+            covered = any(seen.covers(crop.centre_px) for seen in found)
+            if score < sure and (rank >= MAX_DOUBTFUL + len(known) or covered):
                 continue
-            if score >= PLAIN_PALM and needed <= FIRST_EVIDENCE and (plain := self._plain(image, crop, side)):
+            likely = score >= PLAIN_PALM and needed <= FIRST_EVIDENCE and not covered
+            if likely and (plain := self._plain(image, crop, side)):
                 found += [] if any(map(plain.is_same_hand, found)) else [self._with_votes(image, plain, side)]
                 continue
             if (glance := self.look(image, crop, lite=True)).presence < MIN_GLANCE:
