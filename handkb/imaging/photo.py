@@ -63,7 +63,7 @@ def read_photo(source: PhotoLike) -> Photo:
     if isinstance(source, PIL.Image.Image):
         with _decoding(name := getattr(source, "filename", "") or "the PIL image"):
             check_pixels(name, *source.size, MAX_PHOTO_PIXELS)
-            return _from_pillow(source)
+            return _from_pillow(source, borrowed=True)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"expected a path, a PIL image or an RGB array, not {type(source).__name__}")
     with _file(source) as file, _opened(file, str(source)) as image:
@@ -135,12 +135,12 @@ def _without_pillows_limit() -> Iterator[None]:
         PIL.Image.MAX_IMAGE_PIXELS = before
 
 
-def _from_pillow(image: PIL.Image.Image) -> Photo:
+def _from_pillow(image: PIL.Image.Image, borrowed: bool = False) -> Photo:
     _, equivalent_mm, taken_px = _exif(image)  # A TIFF's is out of reach once it is loaded.
     image.load()
     if _exif(image)[0] > 1:
         with suppress(TypeError, ValueError, struct.error):  # It turns, and then rewrites what may be damaged.
-            PIL.ImageOps.exif_transpose(image := image.copy(), in_place=True)
+            PIL.ImageOps.exif_transpose(image := image.copy() if borrowed else image, in_place=True)
     if equivalent_mm <= 0:
         return Photo(as_rgb(image))
     (short, long), shapes = sorted(image.size), [taken_px[1] / taken_px[0]] if taken_px else _CAMERA_SHAPES

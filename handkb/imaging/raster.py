@@ -55,12 +55,13 @@ def draw_mesh(
         return result
     size = np.ceil((high - low) * min(oversampling, _MAX_SIDE / (high - low).max())).astype(int)
     points = (points_px - low + 0.5) * (size / (high - low)) - 0.5
-    layer = rasterise(points, depths_m, faces, np.column_stack([colours.clip(0, 255), np.ones(len(colours))]), size)
+    rgba = opacity * np.column_stack([colours.clip(0, 255), np.full(len(colours), 255)])
+    layer = cv2.convertScaleAbs(rasterise(points, depths_m, faces, rgba, size))
     resampling = cv2.INTER_AREA if size[0] >= (high - low)[0] else cv2.INTER_LINEAR
-    layer = opacity * cv2.resize(layer, (high - low).tolist(), interpolation=resampling)
+    layer = cv2.resize(layer, (high - low).tolist(), interpolation=resampling)
     window = result[low[1] : high[1], low[0] : high[0]]
-    kept = cv2.multiply(window, cv2.cvtColor(1 - layer[..., 3], cv2.COLOR_GRAY2RGB), dtype=cv2.CV_32F)
-    window[:] = cv2.add(kept, cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB), dtype=cv2.CV_8U)
+    kept = cv2.multiply(window, cv2.cvtColor(255 - layer[..., 3], cv2.COLOR_GRAY2RGB), scale=1 / 255)
+    window[:] = cv2.add(kept, cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB))
     return result
 
 
