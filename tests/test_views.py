@@ -67,8 +67,8 @@ def test_views_narrow_the_bars_and_give_the_turn_between_them(estimator, shots):
     errors = [aligned_errors_mm(one.joints_m, true).mean() for one, true in zip(alone, truths, strict=True)]
     assert aligned_errors_mm(hand.joints_m, truths[0]).mean() < np.mean(errors)
     assert hand.joint_radius_mm.mean() < 0.8 * np.mean([one.joint_radius_mm for one in alone])
-    miss = hand.views[1].T_view_camera[:3, :3] @ POSES[1][:3, :3].T
-    assert np.degrees(np.linalg.norm(cv2.Rodrigues(miss)[0])) < 20
+    misses = [hand.views[n].T_view_camera[:3, :3] @ POSES[n][:3, :3].T for n in (1, 2)]
+    assert np.mean([np.degrees(np.linalg.norm(cv2.Rodrigues(miss)[0])) for miss in misses]) < 16
 
 
 def test_calibrated_views_give_the_true_size_and_place(estimator, shots):
