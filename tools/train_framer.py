@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -77,7 +77,7 @@ def fit(examples: Iterator[tuple[Tensor, ...]], steps: int, rate: float, bf16: b
     stages = Stages(None, file=LANDMARK_LITE)
     last = nn.Linear(stages.channels * (framer.SIZE // 32) ** 2, 43)
     nn.init.zeros_(last.weight)
-    groups = [{"params": stages.parameters()}, {"params": last.parameters(), "weight_decay": 0.1}]
+    groups: list[dict[str, Any]] = [{"params": stages.parameters()}, {"params": last.parameters(), "weight_decay": 0.1}]
     optimiser = torch.optim.AdamW(groups, weight_decay=0, betas=(0.9, 0.99), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, [rate, 3e-4], steps, pct_start=0.05, anneal_strategy="linear", cycle_momentum=False
