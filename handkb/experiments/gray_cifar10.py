@@ -34,7 +34,7 @@ def simple_cnn() -> nn.Module:
 
 
 def deep_cnn() -> nn.Module:
-    """Six convolutions with batch normalisation: about the best that a CPU core trains in a quarter of an hour."""
+    """Six convolutions with batch normalisation, which a CPU core trains in about an hour."""
     layers: list[nn.Module] = []
     for inputs, outputs, pooled in ((3, 32, 1), (32, 64, 0), (64, 64, 1), (64, 128, 0), (128, 128, 1), (128, 256, 0)):
         layers += [nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), *[nn.MaxPool2d(2)] * pooled]
@@ -77,8 +77,8 @@ _SMALL = Recipe(
 _DEEP = replace(
     _SMALL,
     learning_rate=5e-3,
-    epochs=0.7,
-    later_epochs=0.7,
+    epochs=1.5,
+    later_epochs=1.5,
     stage1=replace(_SMALL.stage1, epochs=0.1, precision="mean"),
     schedule=Schedule(alpha_max=0.15),
 )
