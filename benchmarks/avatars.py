@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from handkb import HandEstimator, export_hands
 from handkb.cli.reporting import guarded
 from handkb.export.glb import TO_VIEWER
+from handkb.hand.alignment import nearest_rotation
 from handkb.hand.gestures import gesture
 from handkb.hand.skeleton import SIDES, Side, reflection
 from handkb.support.errors import InputError
@@ -46,6 +47,13 @@ def played(character: pygltflib.GLTF2, turns: Turns) -> dict[str, np.ndarray]:
     return transforms
 
 
+def in_own_axes(character: pygltflib.GLTF2, turns: Turns) -> Turns:
+    """From the world's axes into each bone's own, as the loop in docs/exports.md does."""
+    rest = {name: nearest_rotation(transform[:3, :3]) for name, transform in played(character, {}).items()}
+    parents = {character.nodes[child].name: node.name for node in character.nodes for child in node.children}
+    return {name: rest[parents[name]].T @ turn @ rest[name] for name, turn in turns.items()}
+
+
 def bone_names(side: Side) -> list[str]:
     """In the order of our joints."""
     hand = f"mixamorig:{side.capitalize()}Hand"
@@ -62,7 +70,7 @@ def main(character: Path, /) -> None:
     """Print the greatest differences, over both sides.
 
     Args:
-        character: A .glb whose bones rest along the world's axes, such as three.js's Xbot.glb.
+        character: A .glb with Mixamo's bones in a T-pose, such as Xbot.
     """
     body, estimator = pygltflib.GLTF2().load_binary(character), HandEstimator()
     if missing := {name for side in SIDES for name in bone_names(side)} - {node.name for node in body.nodes}:
@@ -73,7 +81,8 @@ def main(character: Path, /) -> None:
         hands = [estimator.from_joints(joints_m @ reflection(side), side, "open") for side in SIDES]
         with tempfile.TemporaryDirectory() as folder:
             export_hands(Path(folder) / name, hands, estimator, ["mixamo"])
-            nodes = played(body, first_key(pygltflib.GLTF2().load_binary(Path(folder) / f"{name}.mixamo.glb")))
+            turns = first_key(pygltflib.GLTF2().load_binary(Path(folder) / f"{name}.mixamo.glb"))
+        nodes = played(body, in_own_axes(body, turns))
         theirs = np.array([[nodes[bone][:3, 3] for bone in bone_names(side)] for side in SIDES])
         ours = np.array([hand.joints_m for hand in hands]) * TO_VIEWER
         misses_deg = np.abs(bends_deg(theirs) - bends_deg(ours)).max(0)
