@@ -23,11 +23,12 @@ Turns = dict[str, np.ndarray]
 
 
 def first_key(motion: pygltflib.GLTF2) -> Turns:
-    (animation,), turns = motion.animations, {}
-    for channel in animation.channels:
-        view = motion.bufferViews[motion.accessors[animation.samplers[channel.sampler].output].bufferView]
-        quaternion = np.frombuffer(motion.binary_blob(), "<f4", 4, view.byteOffset).astype(float)
-        turns[motion.nodes[channel.target.node].name] = Rotation.from_quat(quaternion).as_matrix()
+    turns = {}
+    for animation in motion.animations:
+        for channel in animation.channels:
+            view = motion.bufferViews[motion.accessors[animation.samplers[channel.sampler].output].bufferView]
+            quaternion = np.frombuffer(motion.binary_blob(), "<f4", 4, view.byteOffset).astype(float)
+            turns[motion.nodes[channel.target.node].name] = Rotation.from_quat(quaternion).as_matrix()
     return turns
 
 

@@ -1,11 +1,11 @@
 """VRM Animations, Mixamo's bones, our rig's camera and `.pose` files, read back by other libraries."""
 
+import avatars
 import numpy as np
 import pygltflib
 import pytest
 from conftest import CLIP_GAP, run
 from pose_format import Pose
-from scipy.spatial.transform import Rotation
 
 from handkb import export_hands, read_photo
 from handkb.hand.skeleton import KEYPOINTS
@@ -29,19 +29,7 @@ def still(estimator, examples, tmp_path_factory):
 def played(path):
     """The file, and each node's place in the world at the animation's first key."""
     file = pygltflib.GLTF2().load_binary(path)
-    for animation in file.animations:
-        for channel in animation.channels:
-            view = file.bufferViews[file.accessors[animation.samplers[channel.sampler].output].bufferView]
-            file.nodes[channel.target.node].rotation = np.frombuffer(file.binary_blob(), "<f4", 4, view.byteOffset)
-    parents = {child: index for index, node in enumerate(file.nodes) for child in node.children}
-
-    def world(index):
-        matrix, node = np.eye(4), file.nodes[index]
-        matrix[:3, :3] = np.eye(3) if node.rotation is None else Rotation.from_quat(list(node.rotation)).as_matrix()
-        matrix[:3, 3] = node.translation or 0
-        return world(parents[index]) @ matrix if index in parents else matrix
-
-    return file, {node.name: world(index) for index, node in enumerate(file.nodes)}
+    return file, avatars.played(file, avatars.first_key(file))
 
 
 def vrm_names(side):
@@ -52,12 +40,7 @@ def vrm_names(side):
     return [f"{side}Hand", *(side + d + part for d in DIGITS for part in (thumb if d == "Thumb" else finger))]
 
 
-def mixamo_names(side):
-    hand = f"mixamorig:{side.capitalize()}Hand"
-    return [hand, *(f"{hand}{digit.replace('Little', 'Pinky')}{n}" for digit in DIGITS for n in (1, 2, 3, 4))]
-
-
-@pytest.mark.parametrize(("suffix", "names"), [("vrma", vrm_names), ("mixamo.glb", mixamo_names)])
+@pytest.mark.parametrize(("suffix", "names"), [("vrma", vrm_names), ("mixamo.glb", avatars.bone_names)])
 def test_each_bone_points_as_the_hands_own_does(still, suffix, names):
     _, nodes = played(f"{still[0]}.{suffix}")
     for hand in still[1]:
