@@ -72,7 +72,7 @@ def batches(hands: Hands, backgrounds: Backgrounds) -> Iterator[tuple[Tensor, ..
         yield tuple(torch.from_numpy(np.stack(column)).float() for column in columns)
 
 
-def fit(examples: Iterator[tuple[Tensor, ...]], steps: int, rate: float, bf16: bool) -> dict[str, np.ndarray]:
+def fit(examples: Iterator[tuple[Tensor, ...]], steps: int, rate: float) -> dict[str, np.ndarray]:
     torch.manual_seed(0)
     stages = Stages(None, file=LANDMARK_LITE)
     last = nn.Linear(stages.channels * (framer.SIZE // 32) ** 2, 43)
@@ -84,9 +84,8 @@ def fit(examples: Iterator[tuple[Tensor, ...]], steps: int, rate: float, bf16: b
     )
     for _ in track(range(steps), "Training"):
         pictures, keypoints, right = next(examples)
-        with torch.autocast("cpu", torch.bfloat16, bf16):
-            maps = stages(pictures.permute(0, 3, 1, 2) / 255)[1]
-        answers = last(maps.flatten(1).float())
+        maps = stages(pictures.permute(0, 3, 1, 2) / 255)[1]
+        answers = last(maps.flatten(1))
         misses = (answers[:, :42].view(-1, 21, 2) - keypoints).norm(dim=-1) @ POINT_WEIGHTS / POINT_WEIGHTS.sum()
         (misses.mean() + SIDE_WEIGHT * binary_cross_entropy_with_logits(answers[:, 42], right)).backward()
         nn.utils.clip_grad_norm_([*stages.parameters(), *last.parameters()], 1.0)
@@ -104,7 +103,6 @@ def main(
     backgrounds: Path | None = None,
     steps: int = 8000,
     rate: float = 2e-3,
-    bf16: bool = False,
     out: Path = framer.ASSET,
 ) -> None:
     """Args:
@@ -113,7 +111,6 @@ def main(
     backgrounds: A folder of photos to put behind hands that stand before a green screen.
     steps: Of training.
     rate: The highest learning rate.
-    bf16: Train in bfloat16, which is faster on a processor that has it.
     out: The weights.
     """
     cv2.setNumThreads(1)
@@ -122,7 +119,7 @@ def main(
         with atomic(examples) as temporary:
             np.savez(temporary, pictures=pictures, keypoints_px=keypoints_px)
     with np.load(examples) as arrays:
-        weights = fit(batches(Hands(**arrays), Backgrounds(backgrounds)), steps, rate, bf16)
+        weights = fit(batches(Hands(**arrays), Backgrounds(backgrounds)), steps, rate)
     with atomic(out) as temporary:
         np.savez(temporary, **weights)  # type: ignore[arg-type]
 

@@ -162,7 +162,8 @@ class HandDetector:
                 continue
             likely = score >= PLAIN_PALM and needed <= FIRST_EVIDENCE and not covered
             if likely and (plain := self._plain(image, crop, side)):
-                found += [] if any(map(plain.is_same_hand, found)) else [self._with_votes(image, plain, side)]
+                if not any(map(plain.is_same_hand, found)):
+                    found.append(self._with_votes(image, plain, side))
                 continue
             if (glance := self.look(image, crop, lite=True)).presence < MIN_GLANCE:
                 continue

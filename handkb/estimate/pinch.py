@@ -28,6 +28,7 @@ NEAR_M, TOUCH_M = 0.06, 0.004
 STEPS, SKIN_SIGMA_M, TIP_SIGMA_M = 4, 0.001, 0.002
 UNIT_M = 0.02
 _EXPANSION = np.array([[-2], [-2], [-2], [1], [1]], np.float32)
+"""The factors of |a - b|² = -2 a·b + |a|² + |b|², by the columns of `nearest_skin`'s rows."""
 
 
 class Contacts(NamedTuple):

@@ -1,10 +1,9 @@
 """The framer: a quick look at a palm's rough crop, which tells where to cut the exact one and which side it shows.
 
-It is MediaPipe's lite landmark network, tuned to read a smaller picture in a fifth of the time. Its asset holds the
+It is MediaPipe's lite landmark network, tuned to read a smaller picture in a third of the time. Its asset holds the
 change from those weights, and a new last layer. `tools/train_framer.py` makes it.
 """
 
-import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ from jaxtyping import Float
 from handkb.imaging.crop import Crop, Image
 from handkb.runtime.mediapipe import as_batch
 from handkb.runtime.sessions import Arrays, Session, cached
+from handkb.support.files import sha256
 
 ASSET = Path(__file__).with_name("assets") / "framer.npz"
 SIZE, ZOOM = 96, 0.8
@@ -27,7 +27,7 @@ class Framer:
             with np.load(ASSET) as weights:
                 return framer_graph(dict(weights), SIZE)
 
-        graph = cached(hashlib.sha256(ASSET.read_bytes()).hexdigest(), translate)
+        graph = cached(sha256(ASSET), translate)
         self._session = Session(graph["model"].tobytes(), threads)
 
     def __call__(self, image: Image, palm: Crop) -> tuple[Float[np.ndarray, "21 2"], float]:
