@@ -1,5 +1,6 @@
 """What earlier releases wrote goes on loading. `stored/` has a folder for each release, which is never rewritten."""
 
+import csv
 import json
 import shutil
 
@@ -28,7 +29,8 @@ RUN = (
     "--recipe.schedule.epsilon 1e-12"
 )
 """`run` stopped in its second round. `checkpoint` is what that release went on to make of it."""
-LATER_FLAGS = {"format-1-7599bf9": " --preset robust --architecture.landmark-channels 1"}
+ROBUST = " --preset robust --architecture.landmark-channels 1"
+LATER_FLAGS = {"format-1-7599bf9": ROBUST, "format-1-8f6ad1d": f"{ROBUST} --loss.joint-weight 1"}
 
 
 @pytest.fixture(params=sorted(path.name for path in STORED.glob("format-*")))
@@ -54,9 +56,26 @@ def test_a_result_rebuilds_its_hand(stored, estimator):
     np.testing.assert_allclose(Camera(**hand["camera"]).project(joints_m), hand["keypoints_px"], atol=1e-2)
 
 
+@pytest.mark.parametrize("name", ["victory.json", "victory.views.json", "clip.jsonl"])
+def test_the_results_of_photos_views_and_clips_rebuild_their_hands(estimator, name):
+    for line in (STORED / "format-1-8f6ad1d/results" / name).read_text().splitlines():
+        (hand,) = json.loads(line)["hands"]
+        mesh = estimator.rebuild(*(hand[key] for key in ("pose", "shape", "T_camera_wrist", "side", "scale")))
+        np.testing.assert_allclose(mesh.joints_m, hand["joints_m"], atol=1e-6)
+
+
+@pytest.mark.parametrize("suffix", ["html", "csv"])
+def test_a_report_is_compared_with_whole(tmp_path, suffix):
+    stored = STORED / "format-1-8f6ad1d"
+    report, photos = stored / f"results/victory.rom.{suffix}", (stored / "victory.jpg", stored / "spread.jpg")
+    assert run("measure", *photos, "--against", report, "--out", tmp_path) == 0
+    old, new = (list(csv.DictReader((folder / "victory.rom.csv").open())) for folder in (report.parent, tmp_path))
+    assert [row["earlier_deg"] for row in new] == [row["value_deg"] for row in old]
+
+
 def test_a_checkpoint_gives_the_result_that_it_gave(stored):
     """The crop is given, since the detector is no part of a checkpoint."""
-    estimator, photo = HandEstimator(stored / "checkpoint", runtime="torch"), read_photo(stored / "photos/victory.jpg")
+    estimator, photo = HandEstimator(stored / "checkpoint", runtime="torch"), read_photo(*stored.rglob("victory.jpg"))
     targets = [HandCrop(Crop((100, 100), 190), "right", 1.0)]
     (hand,) = estimator.reconstruct(photo, targets, estimator.encode(photo, targets))
     (old,), new = json.loads((stored / "result.json").read_text())["hands"], hand_record(hand)
@@ -71,7 +90,7 @@ def assert_same(new, old):
     for name, values in old.items():
         if isinstance(values, dict):
             assert_same(new[name], values)
-        elif isinstance(values, str):
+        elif isinstance(values, str | bool):
             assert new[name] == values
         else:  # Parts of the error bars are written to two places.
             places = 1e-2 if name in ("joint_mm", "depth_mm", "angle_deg") else 1e-3
