@@ -40,7 +40,7 @@ def calibrate(
     if fitted.reliable_mm:
         print(f'a hand is "reliable" up to a mean radius of {fitted.reliable_mm} mm')
     else:
-        print(f'too few hands were within {PROMISED_MM:g} mm to say more than that "reliable" needs radii of that size')
+        print(f'too few hands were within {PROMISED_MM:g} mm in some set, so no hand will be called "reliable"')
     for coverage in coverages:
         shares = {"in held-out blocks": coverage.in_blocks, "from the other sets": coverage.from_other_sets}
         text = ", ".join(f"{share:.1%} {how}" for how, share in shares.items() if share is not None)

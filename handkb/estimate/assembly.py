@@ -1,7 +1,7 @@
 """From the ensemble's output for one crop to a hand before a camera: error bars, placement, refinement, verdict."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 from jaxtyping import Float
@@ -54,10 +54,12 @@ class Estimate:
     bars: ErrorBars
     cues: Cues
     doubts: Doubts
-    verdict: Verdict
-    reason: str
+    calibration: Calibration
     wrist_reach: float | None
     """The 90 % point of the error of the wrist's log depth, if the size and the lens were known."""
+    verdict: Verdict = "reliable"
+    reason: str = ""
+    """The best verdict that `hand` may give, and why. It judges the radii itself, at the hand's final size."""
     filled: bool = False
     scale: float | None = None
     """The true size over the hand model's, if calibrated views gave it. `hand` applies it, about the camera."""
@@ -85,6 +87,7 @@ class Estimate:
         transform[:3, 3] *= scale
         whole, epistemic, aleatoric = (Radii(scale * j, scale * d, scale * v, angles) for j, d, v, angles in bars[:3])
         sized = length_m is not None or self.scale is not None
+        verdict, reason = judge(whole.joint_mm, self.doubts, self.calibration)
         return Hand(
             side=source.side,
             score=source.score,
@@ -105,8 +108,9 @@ class Estimate:
             aleatoric=aleatoric,
             aleatoric_mm=1000 * scale * aleatoric_m(self.output),
             hidden=self.doubts.hidden,
-            verdict=self.verdict,
-            reason=self.reason,
+            verdict=max(verdict, self.verdict, key=get_args(Verdict).index),
+            reason="; ".join(filter(None, [self.reason, reason if self.verdict == "reliable" else ""])),
+            calibrated=bool(self.calibration.fitted_on),
             wrist_depth_m=wrist_depth_m(float(transform[2, 3]), self.camera, self.wrist_reach, sized),
             scale=scale,
             bone_rotations=rotations,
@@ -138,8 +142,7 @@ def assemble(
     bars = error_bars(output, doubts, cues, rig, calibration)
     transform = wrist_transform(output, source.crop, source.side, camera)
     reach = calibration.wrist and calibration.wrist * relative_radius(output.mean.joints_m, bars.whole.joint_mm)
-    verdict, reason = judge(bars.whole.joint_mm, doubts, calibration)
-    return Estimate(rig, output.mean, transform, camera, source, output, bars, cues, doubts, verdict, reason, reach)
+    return Estimate(rig, output.mean, transform, camera, source, output, bars, cues, doubts, calibration, reach)
 
 
 def hidden_joints(source: HandCrop, output: EnsembleOutput, size_px: tuple[int, ...]) -> Float[np.ndarray, "21"]:

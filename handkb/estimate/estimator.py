@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+import PIL.Image
 from numpy.typing import ArrayLike
 
 from handkb.compat import old_attributes
@@ -111,8 +112,7 @@ class HandEstimator:
         hand_length_m: float | None = None,
     ) -> list[list[Hand]]:
         """`predict` of each photo. The hands of all of them pass through the checkpoint together."""
-        if isinstance(images, str | os.PathLike):
-            raise InputError(f"{images}: predict_batch takes a list of photos; use predict for one")
+        check_several(images, "predict_batch")
         check_length(hand_length_m)
         photos, lens = [read_photo(image) for image in images], as_camera(camera)
         located = [(photo, self.locate(photo, cropped, side, box)) for photo in photos]
@@ -136,8 +136,7 @@ class HandEstimator:
         `cameras` and `T_camera_world` have one entry for each view. With both, a hand gets its true size and place.
         Their translations are in metres, or in any unit if `hand_length_m` is given.
         """
-        if isinstance(images, str | os.PathLike):
-            raise InputError(f"{images}: predict_views takes a list of photos; use predict for one")
+        check_several(images, "predict_views")
         any_unit = check_length(hand_length_m) is not None
         fuser, lenses = prepare_views(view_names(images), self.calibration, cameras, T_camera_world, any_unit)
         return [each.hand(hand_length_m) for each in estimate_from_views(self, images, fuser, lenses, cropped, side)]
@@ -246,3 +245,11 @@ def check_side(side: Side | None) -> Side | None:
     if side is not None and side not in SIDES:
         raise InputError(f"side is {side!r}; expected 'left', 'right' or None")
     return side
+
+
+def check_several(images: object, method: str) -> None:
+    """One photo's array would pass for a list of its rows, and a path for a list of its letters."""
+    if isinstance(images, str | os.PathLike):
+        raise InputError(f"{images}: {method} takes a list of photos; use predict for one")
+    if isinstance(images, Photo | PIL.Image.Image) or (isinstance(images, np.ndarray) and images.ndim < 4):
+        raise InputError(f"{method} takes a list of photos, and was given one photo; use predict for one")

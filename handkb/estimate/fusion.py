@@ -16,7 +16,7 @@ from handkb.estimate.fitting import BODY, Measurement, Similarity, Solution, as_
 from handkb.estimate.hand import Radii, View
 from handkb.estimate.pinch import Contacts, closed
 from handkb.estimate.refinement import Placement, resolve_collisions
-from handkb.estimate.verdict import Doubts, judge
+from handkb.estimate.verdict import Doubts
 from handkb.hand.gestures import gesture
 from handkb.hand.kinematics import cross_matrices
 from handkb.hand.skeleton import SHAPE_VALUES, reflection
@@ -156,7 +156,6 @@ def fuse(
         all(view.doubts.side_in_doubt for view in views),
         min(view.doubts.crowded for view in views),
     )
-    verdict, reason = judge(bars.whole.joint_mm, doubts, calibration)
     reach = first.wrist_reach
     if calibrated:
         reach = float(model.wrist * np.sqrt(np.linalg.inv(curvature)[BODY + 5, BODY + 5]) / abs(frames[0][2, 3]))
@@ -170,8 +169,7 @@ def fuse(
         source=first.source._replace(score=doubts.score),
         bars=bars,
         doubts=doubts,
-        verdict=verdict,
-        reason=reason,
+        calibration=calibration,
         wrist_reach=reach,
         scale=scale if calibrated else None,
         views=tuple(View(view.camera, transform) for view, transform in zip(views, transforms, strict=True)),

@@ -101,6 +101,8 @@ class Hand:
     """The probability that the hand is covered, cut off, blurred or lost in noise."""
     filled: bool = False
     """It was not seen in this frame of a video, and is interpolated between the frames around the gap."""
+    calibrated: bool = False
+    """Its bounds were fitted to real errors of the checkpoint's own weights. Only then do they claim to hold 90 %."""
     error_cues: Cues | None = None
     """What the error model read, kept for training and calibrating it."""
     pinch_mm: dict[str, Interval] = field(default_factory=dict)

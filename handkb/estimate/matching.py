@@ -144,10 +144,9 @@ class Fuser:
         if doubt and len(views) == 1:
             return replace(estimate, verdict="unlike the training data", reason=doubt)
         if doubt:
-            verdict = "uncertain" if estimate.verdict == "reliable" else estimate.verdict
-            return replace(estimate, verdict=verdict, reason=f"{doubt}; {estimate.reason}")
+            return replace(estimate, verdict="uncertain", reason=doubt)
         if missing := [name for name, view in zip(self.names, used, strict=True) if view is None]:
-            return replace(estimate, reason=f"{estimate.reason}; it was not found in {' or '.join(missing)}")
+            return replace(estimate, reason=f"it was not found in {' or '.join(missing)}")
         return estimate
 
     def _agreeing(self, group: Group) -> tuple[Group, str]:

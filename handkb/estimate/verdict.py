@@ -33,7 +33,7 @@ class Doubts(NamedTuple):
 
 
 def judge(joint_radius_mm: Float[np.ndarray, "21"], doubts: Doubts, calibration: Calibration) -> tuple[Verdict, str]:
-    """A calibration too small to have found `reliable_mm` asks for radii within the promised error itself."""
+    """Only a calibration that kept the promise, and so has a `reliable_mm`, can call a hand "reliable"."""
     if doubts.score < MIN_SCORE:
         return "unlike the training data", "this does not look like a hand"
     if calibration.usual_mm is not None and doubts.epistemic_mm > calibration.usual_mm:
@@ -49,6 +49,8 @@ def judge(joint_radius_mm: Float[np.ndarray, "21"], doubts: Doubts, calibration:
     mean = f"its joints are within {joint_radius_mm.mean():.0f} mm on average"
     if not calibration.fitted_on:
         reasons.append("the checkpoint has not been calibrated")
-    elif joint_radius_mm.mean() > (calibration.reliable_mm or PROMISED_MM):
+    elif calibration.reliable_mm is None:
+        reasons.append(f"{mean}, but the checkpoint's calibration could promise no hand to be reliable")
+    elif joint_radius_mm.mean() > calibration.reliable_mm:
         reasons.append(f"{mean}, and the {DIGITS[joint_radius_mm[4::4].argmax()]} is the least sure")
     return ("uncertain", "; ".join(reasons)) if reasons else ("reliable", mean)

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -44,6 +44,8 @@ class Calibration:
     """The 90 % point of the error of the wrist's log depth, over the hand's mean radius as a share of its length."""
     growth: float = 1.0
     """How many times wider the radii of a surely occluded hand are than the error model makes them."""
+    weights_sha256: str = ""
+    """Of the weights that it was fitted to."""
     error_model: str = field(default="", repr=False)
     """The weights that predict the spreads, as `error_model.as_text` writes them. Without them a formula does."""
 
@@ -116,11 +118,16 @@ def read_manifest(name: str | os.PathLike[str], mano: Path | None = None) -> Man
     if mano is not None and not mano.exists():
         raise CheckpointError(f"{folder}: needs its MANO file, and {mano} does not exist; name it with --mano")
     training = manifest.get("training", {})
+    # A calibration that names no weights is its checkpoint's own, unless the run inherited one from its start.
+    if (calibration.weights_sha256 or training.get("start", digest)) != digest:
+        calibration = replace(calibration, fitted_on="", reliable_mm=None)
     return Manifest(folder, architecture, calibration, training, digest, kind, fingerprint, mano, imagenet or None)
 
 
 def save_calibration(folder: Path, calibration: Calibration) -> None:
-    write_json(folder / MANIFEST, _manifest(folder) | {"calibration": asdict(calibration)})
+    manifest = _manifest(folder)
+    fitted = replace(calibration, weights_sha256=manifest["weights_sha256"])
+    write_json(folder / MANIFEST, manifest | {"calibration": asdict(fitted)})
 
 
 def _manifest(folder: Path) -> dict[str, Any]:

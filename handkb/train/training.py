@@ -38,8 +38,8 @@ def train_hands(
 ) -> Path | None:
     """Train, or resume the run in `folder`. The main process returns the checkpoint's folder, and the others None.
 
-    A run may `start` from a checkpoint, and then keeps its projection and its calibration. Any other run with tuned
-    stages first trains with them frozen, in the subfolder `frozen`. `backgrounds` replace green screens.
+    A run may `start` from a checkpoint, and then keeps its projection, but is not calibrated. Any other run with
+    tuned stages first trains with them frozen, in the subfolder `frozen`. `backgrounds` replace green screens.
     """
     architecture, recipe, first = experiment.architecture, experiment.recipe, load_network(start) if start else None
     if start and replace(start.architecture, refine=architecture.refine) not in (architecture, architecture.frozen()):
@@ -91,7 +91,7 @@ def train_hands(
         record = description | {"rounds": [asdict(result) for result in [*earlier, *trained.rounds]]}
         record = {name: value for name, value in record.items() if name not in ("architecture", "hand")}
         frozen = imagenet if architecture.trunk == "frozen" else None
-        calibration = start.calibration if start else Calibration()
+        calibration = replace(start.calibration, fitted_on="", reliable_mm=None) if start else Calibration()
         save_checkpoint(out, Checkpoint(_drawn(trained), calibration, record, frozen))
     return out
 

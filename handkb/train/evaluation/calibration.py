@@ -87,7 +87,7 @@ def fit_calibration(before: Calibration, groups: Groups, fitted_on: str) -> tupl
     candidates: dict[str, list[Read]] = {}
     for (name, _), reads in groups.items():
         candidates.setdefault(name, []).extend(read for read in reads if read.hand.verdict == "reliable")
-    each_set = (evidence_of(reads) for reads in candidates.values() if reads)
+    each_set = map(evidence_of, candidates.values()) if all(candidates.values()) else ()
     means_mm = [(rule.radii_mm(each).mean(1), each.errors_mm.mean(1)) for each in each_set]
     disagreements = [np.array([read.hand.epistemic_mm for read in reads]) for reads in groups.values()]
     fitted = replace(

@@ -56,11 +56,16 @@ def blocks_of(count: int) -> Int[np.ndarray, " count"]:
 
 
 def quantile(sets: Sequence[np.ndarray], level: float = LEVEL) -> float:
-    """The 90 % point, with every set given the same weight, and split conformal's allowance for one more value."""
+    """The 90 % point, with every set given the same weight, and split conformal's allowance for one more hand.
+
+    A set has a row for each hand. One hand's joints are far from independent, so they count as one.
+    """
     sets = [values for values in sets if values.size]
     weights = np.concatenate([np.full(values.size, 1 / values.size) for values in sets])
     values = np.concatenate([values.ravel() for values in sets])
-    return float(np.quantile(values, min(level * (1 + 1 / len(values)), 1), weights=weights, method="inverted_cdf"))
+    return float(
+        np.quantile(values, min(level * (1 + 1 / sum(map(len, sets))), 1), weights=weights, method="inverted_cdf")
+    )
 
 
 def fit_rule(groups: Sequence[Evidence], learnt: bool = False) -> Rule:
@@ -103,11 +108,9 @@ def reliable_radius_mm(radii_mm: Float[np.ndarray, " hands"], errors_mm: Float[n
 
 
 def reliable_on_all_mm(sets: Sequence[tuple[np.ndarray, np.ndarray]]) -> float | None:
-    """The least `reliable_radius_mm`. A set that can promise nothing still rules out the radii at which it fails."""
-    found = [reliable_radius_mm(*each) for each in sets]
-    failing = (radii[errors > PROMISED_MM].min(initial=np.inf) - 0.01 for radii, errors in sets)
-    limits = [promised or float(first) for promised, first in zip(found, failing, strict=True)]
-    return round(min(limits), 2) if any(found) else None
+    """The least `reliable_radius_mm`. There is none if any set cannot keep the promise."""
+    found = [reliable_radius_mm(*each) or 0.0 for each in sets]
+    return min(found, default=0.0) or None
 
 
 def rules_without_each_block(groups: Sequence[Evidence], learnt: bool) -> list[Rule] | None:

@@ -48,11 +48,11 @@ def lift_set(estimator: HandEstimator, truth: TruthSet) -> list[Hand]:
 
 
 def score_placement(estimator: HandEstimator, truth: TruthSet) -> dict[str, Any]:
-    """With each photo's camera, and one length for all: the median of the true hands'. No other hint is given."""
+    """With each photo's camera, and its own true hand's length. No other hint is given."""
     assert truth.intrinsics is not None
-    length_m = float(np.median(bone_length_m(truth.joints_m)))
-    rows = track(list(zip(truth.photos, cameras(truth), strict=True)), f"Placing {truth.folder.name}")
-    hands = [next(iter(estimator.predict(p, camera=lens, hand_length_m=length_m)), None) for p, lens in rows]
+    lengths_m = bone_length_m(truth.joints_m).tolist()
+    rows = track(list(zip(truth.photos, cameras(truth), lengths_m, strict=True)), f"Placing {truth.folder.name}")
+    hands = [next(iter(estimator.predict(p, camera=lens, hand_length_m=size)), None) for p, lens, size in rows]
     scores = score(hands, truth, estimator.model.limits)
     depths = [
         (*hand.wrist_depth_m, true[0, 2])
