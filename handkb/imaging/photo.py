@@ -16,8 +16,8 @@ import cv2
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
+from pi_heif import register_heif_opener
 from PIL.ExifTags import IFD, Base
-from pillow_heif import register_heif_opener
 
 from handkb.imaging.crop import Image
 from handkb.imaging.exposure import brightened
