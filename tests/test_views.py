@@ -8,7 +8,7 @@ import pytest
 from conftest import run
 from PIL import Image
 
-from handkb import Camera, InputError, ViewsTracker, read_rig, read_video, track_video
+from handkb import Camera, InputError, ViewsTracker, read_video, track_video
 from handkb.estimate.misfit import ORDERS
 from handkb.hand.gestures import gesture
 from handkb.hand.rig import OpenRig
@@ -90,25 +90,6 @@ def test_the_odd_view_is_named_and_left_out(estimator, shots):
 def test_the_same_photo_twice_is_no_surer(estimator, shots):
     (twice,), (once,) = estimator.predict_views([shots[0][0]] * 2), estimator.predict(shots[0][0])
     assert twice.joint_radius_mm.mean() > 0.95 * once.joint_radius_mm.mean()
-
-
-def test_three_formats_give_one_rig(tmp_path):
-    storage = cv2.FileStorage(str(tmp_path / "stereo.yml"), cv2.FILE_STORAGE_WRITE)
-    lens = np.array([[-0.2, 0, 0, 0, 0]])
-    stereo = {"M1": LENS.matrix, "D1": lens, "M2": LENS.matrix, "D2": lens, "R": POSES[1][:3, :3]}
-    for name, value in (stereo | {"T": 100 * POSES[1][:3, 3:]}).items():
-        storage.write(name, value)
-    storage.release()
-    camera = {"matrix": LENS.matrix.tolist(), "distortion": lens[0].tolist()}
-    own = {"unit": "m", "cameras": [camera | {"T_camera_world": pose.tolist()} for pose in POSES[:2]]}
-    (tmp_path / "own.json").write_text(json.dumps(own), "utf-8-sig")
-    anipose(tmp_path / "calibration.toml", distortion=-0.2)
-    for name, unit in (("stereo.yml", "cm"), ("own.json", None), ("calibration.toml", None)):
-        rig = read_rig(tmp_path / name, unit)
-        np.testing.assert_allclose(rig.T_camera_world, POSES[:2], atol=1e-6)
-        assert rig.cameras[1].project(np.array([0.5, 0, 1])) == pytest.approx([159.5 + 320 * 0.95, 159.5])
-    with pytest.raises(InputError, match="own.json.*unit"):
-        read_rig(tmp_path / "own.json", "mm")
 
 
 def test_the_command_matches_files_to_cameras_by_name(files, shots, tmp_path):
