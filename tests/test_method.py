@@ -1,10 +1,12 @@
 import logging
+import re
 from dataclasses import replace
 
 import pytest
 import torch
 from toy import CPU, RECIPE, Bounded, Table, table
 
+from handkb.cli.reporting import guarded
 from handkb.core.likelihood import Multipliers, Schedule
 from handkb.core.method import train
 from handkb.core.recipe import Machine, Recipe
@@ -33,6 +35,26 @@ def test_algorithm_1_reaches_the_constrained_optimum(tmp_path, caplog):
         assert result.kc**0.5 == pytest.approx((1 - result.alpha) / (1 + result.beta), abs=2e-3)
     assert rounds[-1].alpha + rounds[-1].beta * rounds[-1].kc ** 0.5 == pytest.approx(1, abs=0.05)
     assert sum("KC" in line and "alpha" in line and "beta" in line for line in caplog.messages) == len(rounds)
+
+
+@pytest.mark.parametrize(
+    ("method", "schedule", "advice"),
+    [
+        ("likelihood-only", Schedule(), "--recipe.max-rounds"),
+        ("likelihood-only", Schedule(alpha_max=1e-3), "--recipe.schedule.alpha-max"),
+        ("likelihood-only", Schedule(alpha=2.0, beta=2.0), None),
+        ("gaussian-prior", Schedule(), None),
+    ],
+)
+def test_a_run_that_ends_outside_epsilon_says_so_last_and_again_when_repeated(
+    tmp_path, capsys, method, schedule, advice
+):
+    """With multipliers of 0.001 the answer stays near 2, so KC is near 1. An alpha over 1 brings it to 0."""
+    for _ in range(2):
+        assert guarded(lambda: pulled_to_two(tmp_path, method=method, schedule=schedule, max_rounds=1) and 0) == 0
+        said = capsys.readouterr().err
+        assert said.count("outside its epsilon") == bool(advice)
+        assert not advice or re.search(f"KC is 0.99. after round 1, and epsilon is 0.01.*{advice}$", said)
 
 
 @pytest.mark.parametrize(("method", "expected"), [("gaussian-prior", 2.0), ("fixed-penalty", 1.25)])

@@ -18,7 +18,7 @@ from torch import nn
 
 from handkb.core.banana import Banana
 from handkb.core.constraints import total
-from handkb.core.likelihood import Multipliers
+from handkb.core.likelihood import Multipliers, Schedule
 from handkb.core.loop import Loop
 from handkb.core.posteriors import POSTERIORS
 from handkb.core.posteriors.ensemble import Ensemble, Problem
@@ -76,6 +76,8 @@ def train(
             _algorithm1(posterior, priors[parts.prior], loop, watch)
     finally:
         loop.run.close()
+    if parts.stage2 == "adaptive" and loop.run.writes:
+        _warn_if_outside_epsilon(folder, recipe.schedule, loop.position.rounds)
     return Trained(model.eval(), priors[parts.prior], loop.position.rounds, loop.run.writes, posterior)
 
 
@@ -96,6 +98,17 @@ def _algorithm1(
             multipliers, previous_kc = schedule.update(multipliers, kc, previous_kc), kc
             if schedule.finished(multipliers, kc) and not recipe.continuous:
                 break
+
+
+def _warn_if_outside_epsilon(folder: Path, schedule: Schedule, rounds: list[Round]) -> None:
+    """A negative epsilon only makes every round run, so it is no aim that could be missed."""
+    if 0 <= schedule.epsilon < (last := rounds[-1]).kc:
+        at_limit = schedule.update(Multipliers(last.alpha, last.beta), last.kc, math.inf).alpha >= schedule.alpha_max
+        logger.warning(
+            f"{folder}: training ended outside its epsilon, so the model breaks the knowledge more than was asked: "
+            f"KC is {last.kc:.3g} after round {len(rounds)}, and epsilon is {schedule.epsilon:g}. To get nearer, "
+            f"start a run with a greater --recipe.{'schedule.alpha-max' if at_limit else 'max-rounds'}"
+        )
 
 
 def negative_log_posterior(task: Task[M, P], model: M, prior: Prior, multipliers: Multipliers) -> Objective:
