@@ -4,6 +4,7 @@ import math
 
 import torch
 from jaxtyping import Float, Int
+from sklearn.metrics import average_precision_score, roc_auc_score
 from torch import Tensor
 
 Samples = Float[Tensor, "samples examples outputs"]
@@ -37,20 +38,13 @@ def variance_parts(means: Samples, variances: Samples) -> tuple[Scores, Scores]:
     return means.var(0, correction=0).sum(-1), variances.mean(0).sum(-1)
 
 
-def _found(familiar: Scores, unfamiliar: Scores) -> tuple[Tensor, Tensor]:
-    """How many of each kind have each distinct score, from the highest down."""
-    distinct, which = torch.cat([familiar, unfamiliar]).neg().unique(return_inverse=True)
-    false, true = (p.bincount(minlength=len(distinct)).double() for p in which.split([len(familiar), len(unfamiliar)]))
-    return false, true
-
-
 def auroc(familiar: Scores, unfamiliar: Scores) -> float:
     """The chance that an unfamiliar example scores above a familiar one. A tie counts half."""
-    false, true = _found(familiar, unfamiliar)
-    return float((false * (true.cumsum(0) - true / 2)).sum() / (len(familiar) * len(unfamiliar)))
+    return float(roc_auc_score([0] * len(familiar) + [1] * len(unfamiliar), torch.cat([familiar, unfamiliar])))
 
 
 def aupr(familiar: Scores, unfamiliar: Scores) -> float:
     """The average precision in finding the unfamiliar examples. Chance gives their share of all examples."""
-    false, true = _found(familiar, unfamiliar)
-    return float((true * true.cumsum(0) / (true + false).cumsum(0)).sum() / len(unfamiliar))
+    return float(
+        average_precision_score([0] * len(familiar) + [1] * len(unfamiliar), torch.cat([familiar, unfamiliar]))
+    )

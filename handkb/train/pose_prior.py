@@ -1,6 +1,5 @@
 """Knowledge of which poses hands take: a mixture of Gaussians over the open hand's 45 angles."""
 
-import math
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 ASSET = Path(__file__).with_name("assets") / "pose_prior.npz"
-COMPONENTS, STEPS, FLOOR_RAD = 16, 40, 0.06
+COMPONENTS, FLOOR_RAD = 16, 0.06
 """No angle is held more tightly than the floor: the pose sets' skeletons are not ours."""
 USUAL_SHARE = 0.5
 """This share of real poses breaks the rule not at all."""
@@ -24,12 +23,10 @@ class PosePrior(NamedTuple):
     """Each component's weighted density at its mean, less the greatest."""
     usual: Float[Tensor, ""]
 
-    def log_densities(self, angles: Float[Tensor, "n 45"]) -> Float[Tensor, "components n"]:
-        return self.log_peaks[:, None] - ((angles - self.means[:, None]) @ self.whitening).square().sum(-1) / 2
-
     def distance(self, pose: Float[Tensor, "*n 15 3"]) -> Float[Tensor, "*n"]:
         """For one Gaussian it would be Mahalanobis's."""
-        energy = -self.log_densities(pose.reshape(-1, 45)).logsumexp(0)
+        squares = ((pose.reshape(-1, 45) - self.means[:, None]) @ self.whitening).square().sum(-1)
+        energy = -(self.log_peaks[:, None] - squares / 2).logsumexp(0)
         return (2 * energy).clamp_min(1e-6).sqrt().reshape(pose.shape[:-2])
 
     def excess(self, pose: Float[Tensor, "*n 15 3"]) -> Float[Tensor, "*n"]:
@@ -39,20 +36,14 @@ class PosePrior(NamedTuple):
 
 
 def fit_pose_prior(poses: Float[Tensor, "n 15 3"]) -> PosePrior:
-    """Expectation-maximisation, from the clusters around evenly spaced poses."""
-    angles = poses.reshape(-1, 45).double()
-    seeds = angles[torch.linspace(0, len(angles) - 1, COMPONENTS).long()]
-    shares = torch.eye(COMPONENTS).double()[torch.cdist(angles, seeds).argmin(1)].T + 1e-9
-    for _ in range(STEPS):
-        counts = shares.sum(1)
-        offsets = angles - (means := shares @ angles / counts[:, None])[:, None]
-        covariances = (shares[..., None] * offsets).mT @ offsets / counts[:, None, None] + FLOOR_RAD**2 * torch.eye(45)
-        peaks = counts.log() - covariances.logdet() / 2
-        prior = PosePrior(
-            means, torch.linalg.cholesky(covariances).inverse().mT, peaks - peaks.max(), torch.tensor(math.inf)
-        )
-        shares = prior.log_densities(angles).softmax(0) + 1e-9
-    return prior._replace(usual=prior.distance(angles.view(-1, 15, 3)).quantile(USUAL_SHARE))
+    """Fit the mixture by expectation-maximisation, and find how far from it the poses usually are."""
+    from sklearn.mixture import GaussianMixture
+
+    mixture = GaussianMixture(COMPONENTS, reg_covar=FLOOR_RAD**2, random_state=0).fit(poses.reshape(-1, 45).double())
+    whitening = torch.tensor(mixture.precisions_cholesky_)
+    peaks = torch.tensor(mixture.weights_).log() + whitening.logdet()
+    prior = PosePrior(torch.tensor(mixture.means_), whitening, peaks - peaks.max(), torch.zeros(()))
+    return prior._replace(usual=prior.distance(poses.double()).quantile(USUAL_SHARE))
 
 
 @cache
