@@ -1,4 +1,5 @@
 import gzip
+import hashlib
 import os
 import pickle
 import zipfile
@@ -29,9 +30,10 @@ def test_mnist_is_read_plain_or_gzipped(tmp_path, place, gzipped):
         assert np.array_equal(labels, LABELS)
 
 
-def test_real_mnist_is_what_torchvision_reads(data, tmp_path):
-    (tmp_path / "idx").write_bytes(gzip.decompress((data / "mnist/t10k-images-idx3-ubyte.gz").read_bytes()))
-    assert torch.equal(read_mnist(data, False).images, datasets.mnist.read_image_file(str(tmp_path / "idx")))
+def test_real_mnist_has_its_published_counts_though_it_is_recompressed(data):
+    images, labels = read_mnist(data, False)
+    assert labels.bincount().tolist() == [980, 1135, 1032, 1010, 982, 892, 958, 1028, 974, 1009]
+    assert images.numpy().tobytes() == gzip.decompress((data / "mnist/t10k-images-idx3-ubyte.gz").read_bytes())[16:]
 
 
 def test_omniglot_is_light_on_dark_from_a_zip_file_or_a_folder(data, tmp_path):
@@ -44,9 +46,23 @@ def test_omniglot_is_light_on_dark_from_a_zip_file_or_a_folder(data, tmp_path):
     assert read_omniglot(tmp_path / "omniglot") is None
 
 
+def md5(path):
+    return hashlib.md5(path.read_bytes()).hexdigest()
+
+
+def publish(monkeypatch, kind, folder):
+    """Have torchvision take these small batches for the official ones."""
+    (meta := folder / kind.meta["filename"]).write_bytes(pickle.dumps({kind.meta["key"]: []}))
+    monkeypatch.setitem(kind.meta, "md5", md5(meta))
+    for part in ("train_list", "test_list"):
+        monkeypatch.setattr(kind, part, [(name, md5(folder / name)) for name, _ in getattr(kind, part)])
+
+
 @pytest.mark.parametrize("layout", ["pickle", "binary", "folders"])
-def test_cifar_is_read_in_each_layout(tmp_path, layout):
+def test_cifar_is_read_in_each_layout(tmp_path, layout, monkeypatch):
     write_cifar(tmp_path / "cifar10", COLOUR, LABELS, layout)
+    if layout == "pickle":
+        publish(monkeypatch, datasets.CIFAR10, tmp_path / "cifar10")
     for train in (True, False):
         images, labels = read_cifar10(tmp_path, train)
         assert np.array_equal(images, COLOUR)
@@ -55,11 +71,16 @@ def test_cifar_is_read_in_each_layout(tmp_path, layout):
     assert read_svhn(tmp_path) is None
 
 
-def test_the_unfamiliar_colour_sets_are_read(tmp_path):
+def test_the_unfamiliar_colour_sets_are_read(tmp_path, monkeypatch):
     savemat(tmp_path / "test_32x32.mat", {"X": COLOUR.transpose(1, 2, 3, 0), "y": LABELS[:, None]})
     (tmp_path / "cifar-100-python").mkdir()
     batch = {"data": COLOUR.transpose(0, 3, 1, 2).reshape(20, -1), "fine_labels": list(range(80, 100))}
-    (tmp_path / "cifar-100-python/test").write_bytes(pickle.dumps(batch, 2))
+    for name in ("train", "test"):
+        (tmp_path / "cifar-100-python" / name).write_bytes(pickle.dumps(batch, 2))
+    publish(monkeypatch, datasets.CIFAR100, tmp_path / "cifar-100-python")
+    with pytest.raises(InputError, match="SVHN's files"):
+        read_svhn.__wrapped__(tmp_path)
+    monkeypatch.setitem(datasets.SVHN.split_list, "test", ["", "test_32x32.mat", md5(tmp_path / "test_32x32.mat")])
     assert np.array_equal(read_svhn(tmp_path), COLOUR)
     assert np.array_equal(read_cifar100(tmp_path), COLOUR)
 
@@ -70,10 +91,8 @@ def test_the_unfamiliar_colour_sets_are_read(tmp_path):
     [
         (lambda f: write_mnist(f, DIGITS, LABELS, True), "train-images-idx3-ubyte.gz", read_mnist),
         (lambda f: write_mnist(f, DIGITS, LABELS, False), "train-labels-idx1-ubyte", read_mnist),
-        (lambda f: write_cifar(f, COLOUR, LABELS, "pickle"), "data_batch_3", read_cifar10),
         (lambda f: write_cifar(f, COLOUR, LABELS, "binary"), "data_batch_3.bin", read_cifar10),
         (lambda f: write_cifar(f, COLOUR, LABELS, "folders"), "train/class4/08.png", read_cifar10),
-        (lambda f: savemat(f / "test_32x32.mat", {"X": COLOUR.T}), "test_32x32.mat", lambda f, _: read_svhn(f)),
     ],
 )
 def test_a_cut_file_is_named(tmp_path, write, name, read, keep):
@@ -100,8 +119,9 @@ def test_a_batch_cannot_run_code(tmp_path):
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "ran"),)
 
+    write_cifar(tmp_path, COLOUR, LABELS, "pickle")
     (tmp_path / "test_batch").write_bytes(pickle.dumps(Trap()))
-    with pytest.raises(InputError, match="test_batch.*asks for"):
+    with pytest.raises(InputError, match="CIFAR10's files.*as published"):
         read_cifar10(tmp_path, False)
     assert not (tmp_path / "ran").exists()
 

@@ -37,7 +37,7 @@ from handkb.support.errors import InputError
 @pytest.fixture
 def cifar(data, tmp_path):
     stored = np.load(data / "cifar_small.npz")
-    write_cifar(tmp_path / "cifar", stored["train_images"], stored["train_labels"], "pickle")
+    write_cifar(tmp_path / "cifar", stored["train_images"], stored["train_labels"], "binary")
     return tmp_path / "cifar"
 
 

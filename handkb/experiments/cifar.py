@@ -2,13 +2,14 @@
 
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torchvision import datasets
 
 from handkb.experiments.image_sets import Labelled, download, read_small
-from handkb.networks.pickles import PICKLE_ERRORS, array_of, read_pickle
 from handkb.support.errors import InputError
 from handkb.support.progress import track
 
@@ -40,18 +41,9 @@ def read_cifar100(folder: Path | None) -> Tensor | None:
 @cache
 def read_svhn(folder: Path | None) -> Tensor | None:
     """The test images, or None if `folder` has none."""
-    from scipy.io import loadmat
-    from scipy.io.matlab import MatReadError
-
     folder = folder or download("SVHN", split="test")
     for path in filter(Path.is_file, (folder / "test_32x32.mat", folder / "svhn/test_32x32.mat")):
-        try:
-            images = loadmat(path)["X"]
-            if images.shape[:-1] != (32, 32, 3) or images.dtype != np.uint8:
-                raise ValueError(f"X is {images.dtype} of shape {images.shape}")
-        except (MatReadError, OSError, ValueError, KeyError, TypeError, IndexError) as error:
-            raise InputError(f"{path}: not SVHN's cropped digits ({error})") from error
-        return torch.tensor(np.ascontiguousarray(images.transpose(3, 0, 1, 2)))
+        return torch.tensor(_official(datasets.SVHN, path.parent, split="test").data).permute(0, 2, 3, 1).contiguous()
     return None
 
 
@@ -61,29 +53,30 @@ def _read(folder: Path, classes: int, train: bool) -> Labelled | None:
     for place in (folder / name for name in _PLACES[classes]):
         if (place / part).is_dir():
             return _read_class_folders(place / part, classes)
-        for suffix in ("", ".bin"):
-            if (place / f"{names[0]}{suffix}").is_file():
-                batches = [_read_batch(place / f"{name}{suffix}", classes) for name in names]
-                return Labelled(*map(torch.cat, zip(*batches, strict=True)))
+        if (place / names[0]).is_file():
+            found = _official(datasets.CIFAR10 if classes == 10 else datasets.CIFAR100, place, train=train)
+            return Labelled(torch.tensor(found.data).contiguous(), torch.tensor(found.targets))
+        if (place / f"{names[0]}.bin").is_file():
+            batches = [_read_binary(place / f"{name}.bin", classes) for name in names]
+            return Labelled(*map(torch.cat, zip(*batches, strict=True)))
     return None
 
 
-def _read_batch(path: Path, classes: int) -> Labelled:
-    if not path.is_file():
-        raise InputError(f"{path}: no such file")
+def _official(kind: type, folder: Path, **options: Any) -> Any:
+    """Have torchvision read the files in `folder`. It checks their checksums first, so it runs no strange pickle."""
     try:
-        if path.suffix == ".bin":  # Each record is its label, after a coarse one in CIFAR-100, and its pixels.
-            records = np.fromfile(path, np.uint8).reshape(-1, _PIXELS + (1 if classes == 10 else 2))
-            pixels, labels = records[:, -_PIXELS:], records[:, -_PIXELS - 1]
-        else:
-            batch = {key.decode() if isinstance(key, bytes) else key: v for key, v in read_pickle(path).items()}
-            pixels, labels = array_of(batch["data"]), np.array(batch["labels" if classes == 10 else "fine_labels"])
-        if pixels.dtype != np.uint8 or labels.min() < 0 or labels.max() >= classes:
-            raise ValueError(f"it should hold bytes, and labels below {classes}")
-        images = pixels.reshape(len(labels), 3, 32, 32).transpose(0, 2, 3, 1)
-    except PICKLE_ERRORS as error:
-        raise InputError(f"{path}: not a whole batch of CIFAR-{classes} ({error})") from error
-    return Labelled(torch.tensor(np.ascontiguousarray(images)), torch.tensor(labels).long())
+        return type(kind.__name__, (kind,), {"base_folder": ""})(folder, **options)
+    except RuntimeError as error:
+        raise InputError(f"{folder}: not all of {kind.__name__}'s files are there, whole and as published") from error
+
+
+def _read_binary(path: Path, classes: int) -> Labelled:
+    """Each record is its label, after a coarse one in CIFAR-100, and its pixels."""
+    content, size = torch.from_numpy(np.fromfile(path, np.uint8)), _PIXELS + (1 if classes == 10 else 2)
+    labels = content[size - _PIXELS - 1 :: size].long()
+    if not len(labels) or len(content) % size or labels.max() >= classes:
+        raise InputError(f"{path}: not a whole batch of CIFAR-{classes}")
+    return Labelled(content.view(-1, size)[:, -_PIXELS:].view(-1, 3, 32, 32).permute(0, 2, 3, 1).contiguous(), labels)
 
 
 def _read_class_folders(root: Path, classes: int) -> Labelled:

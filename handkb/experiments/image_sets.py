@@ -5,9 +5,11 @@ import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from filelock import FileLock
 from jaxtyping import Int, UInt8
 from PIL import Image
 from torch import Tensor
+from torchvision import datasets
 
 from handkb.runtime.downloads import home
 from handkb.support.errors import DownloadError, InputError
@@ -20,9 +22,6 @@ class Labelled(NamedTuple):
 
 def download(name: str, **options: Any) -> Path:
     """Have torchvision put the set `name` into the cache, once. Returns the folder that holds all such sets."""
-    from filelock import FileLock
-    from torchvision import datasets
-
     root = home() / "datasets"
     root.mkdir(parents=True, exist_ok=True)
     try:

@@ -1,19 +1,21 @@
 """MNIST and Omniglot, from a local folder or through torchvision's download; and the network and recipe of H.1."""
 
-import gzip
-import math
-import struct
 import zipfile
 import zlib
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from gzip import BadGzipFile
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
 from jaxtyping import Float
 from PIL import ImageOps
 from torch import Tensor
+from torchvision.datasets.mnist import read_image_file, read_label_file
+from torchvision.datasets.utils import extract_archive
 
 from handkb.core.recipe import LowRank
 from handkb.core.stage1 import Stage1
@@ -28,12 +30,12 @@ def read_mnist(folder: Path | None, train: bool) -> Labelled:
     folder = folder or download("MNIST")
     prefix = "train" if train else "t10k"
     paths = [_find(folder, f"{prefix}-{name}-ubyte") for name in ("images-idx3", "labels-idx1")]
-    images, labels = (_read_idx(path) for path in paths)
+    images, labels = map(_read_idx, paths, (read_image_file, read_label_file))
     if images.shape[1:] != (28, 28) or not len(images):
         raise InputError(f"{paths[0]}: holds an array of shape {tuple(images.shape)}, not images of 28 x 28")
     if labels.shape != images.shape[:1] or labels.max() > 9:
         raise InputError(f"{paths[1]}: does not hold one digit for each of the {len(images)} images")
-    return Labelled(images, labels.long())
+    return Labelled(images, labels)
 
 
 @cache
@@ -66,19 +68,13 @@ def _find(folder: Path, name: str) -> Path:
     raise InputError(f"{folder}: holds no {name}, plain or gzipped, nor do its mnist/ and MNIST/raw/")
 
 
-def _read_idx(path: Path) -> Tensor:
-    content = path.read_bytes()
+def _read_idx(path: Path, read: Callable[[str], Tensor]) -> Tensor:
+    """torchvision reads plain files only, and its `MNIST` class unpacks none but those of the official checksums."""
     try:
-        content = gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content
-        if content[:3] != b"\0\0\x08":
-            raise ValueError("it does not start as an IDX file of bytes does")
-        shape = struct.unpack_from(f">{content[3]}I", content, 4)
-        values = np.frombuffer(content, np.uint8, offset=4 + 4 * len(shape))
-        if len(values) != math.prod(shape):
-            raise ValueError(f"it has {len(values)} of its {math.prod(shape)} values")
-    except (ValueError, IndexError, EOFError, struct.error, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path}: not a whole IDX file ({error})") from error
-    return torch.tensor(values.reshape(shape))
+        with TemporaryDirectory() as folder:
+            return read(str(extract_archive(path, folder) if path.suffix == ".gz" else path))
+    except (AssertionError, RuntimeError, TypeError, ValueError, KeyError, EOFError, zlib.error, BadGzipFile) as error:
+        raise InputError(f"{path}: not a whole IDX file of MNIST") from error
 
 
 WIDTHS = (28 * 28, 50, 50, 10)
