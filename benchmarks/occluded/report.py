@@ -1,12 +1,12 @@
 """One HTML file that needs no other: tables, charts, and the worst cases."""
 
-import base64
-import io
+from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
-from html import escape
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
+import jinja2
 import numpy as np
 
 from handkb.estimate.estimator import HandEstimator
@@ -19,24 +19,6 @@ from occluded.trials import Trials, read_picture
 
 Table = list[list[str]]
 WORST, PICTURE_PX = 8, 256
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c2026; background: white; }
-body { max-width: 1150px; margin: 2em auto; padding: 0 1em; }
-h2 { margin-top: 2em; border-bottom: 1px solid #ccd; } p { max-width: 48em; } img { max-width: 100%; }
-.wide { overflow-x: auto; } table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin: 1em 0; }
-td, th { padding: 3px 12px; text-align: right; white-space: nowrap; }
-td:first-child, th:first-child { text-align: left; }
-th { border-bottom: 1px solid #889; } tr:nth-child(even) { background: #f4f6f8; }
-.gallery { display: grid; grid-template-columns: repeat(auto-fill, minmax(250px, 1fr)); gap: 1em; }
-figure { margin: 0; } figcaption { font-size: 13px; }
-"""
-_KEY = """E_J and E_V are mean errors of joints and vertices after similarity alignment, over the hands found. The
-ratio to MediaPipe is on the hands that both find. A radius should hold 90 % of the joints. Unless it says “as shipped”,
-it comes from a calibration that did not see that photo.
-AUROC and AUPR tell occluded from clean by a hand's “occlusion”, unless they say otherwise."""
-
-
-_HINTED = "The checkpoints were told that each picture is one hand, and its side."
 
 
 class Case(NamedTuple):
@@ -72,34 +54,9 @@ def worst_cases(
 
 
 def page(results: Figures, galleries: Mapping[str, Sequence[Case]]) -> str:
-    html = io.StringIO()
-    html.write("<!doctype html><html lang='en'><meta charset='utf-8'><title>Hands under occlusion</title>")
-    html.write(f"<meta name='viewport' content='width=device-width'><style>{_STYLE}</style>")
-    html.write(f"<h1>Hands under occlusion</h1><p>{_KEY} {_HINTED if results['hinted'] else 'No hint was given.'}</p>")
-    for photos, cases in galleries.items():
-        rows, columns = ([row for row in results[part] if row["photos"] == photos] for part in ("conditions", "sets"))
-        html.write(
-            f"<h2>{escape(photos)}</h2>{_image(plots.error_against_occlusion(rows), 'png', 'Error against occlusion')}"
-        )
-        html.write(_image(plots.uncertainty_curves(columns), "png", "Calibration and risk-coverage curves"))
-        html.write(_table(set_table(columns)))
-        html.write(f"<details><summary>Every occlusion and strength</summary>{_table(condition_table(rows))}</details>")
-        html.write(f"<h3>Worst cases of {escape(columns[0]['contender'])}</h3><div class='gallery'>")
-        for case in cases:
-            picture = _image(case.jpeg, "jpeg", "A picture and its mesh")
-            html.write(f"<figure>{picture}<figcaption>{escape(case.caption)}</figcaption></figure>")
-        html.write("</div>")
-    return html.getvalue()
-
-
-def _image(content: bytes, kind: str, text: str) -> str:
-    return f"<img alt='{text}' src='data:image/{kind};base64,{base64.b64encode(content).decode()}'>"
-
-
-def _table(table: Table) -> str:
-    tags = ["th", *["td"] * (len(table) - 1)]
-    rows = ("".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) for tag, row in zip(tags, table, strict=True))
-    return f"<div class='wide'><table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table></div>"
+    template = jinja2.Template(Path(__file__).with_suffix(".html").read_text("utf-8"), autoescape=True)
+    tables = {"set_table": set_table, "condition_table": condition_table}
+    return template.render(tables, results=results, galleries=galleries, plots=plots, b64encode=b64encode)
 
 
 _CONDITION_COLUMNS = {
