@@ -79,7 +79,7 @@ def test_wrong_keypoints_are_named(estimator, points, message):
         '{"width": 640, "cx": "320", "cy": 240, "fx": 6.105e2, "fy": 600}',
         json.dumps({"width": 640, "intrinsic_matrix": LENS.matrix.T.ravel().tolist(), "height": 480}),
         "%YAML:1.0\nimage_width: 640\ncamera_matrix: !!opencv-matrix\n  rows: 3\n  cols: 3\n  dt: d\n"
-        "  data: [ 610.5, 0., 320., 0., 600., 240., 0., 0., 1. ]\ndistortion: [0.1, 0]",
+        "  data: [ 610.5, 0., 320., 0., 600., 240., 0., 0., 1. ]\ndistortion: [0, 0]",
     ],
 )
 def test_intrinsics_are_read_as_programs_save_them(tmp_path, text):

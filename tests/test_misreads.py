@@ -20,23 +20,20 @@ from handkb.train.data.foreign_labels import read_foreign
 from handkb.train.importing import import_labels
 
 TRUE = {"fx": 615.5, "fy": 616.25, "cx": 320.5, "cy": 240.75}
-REFUSED, OTHERWISE = (
-    {"four_numbers.txt"},
-    {"colmap_params.txt": {"fy": 615.5}, "thousands.txt": {"fx": 1615.5, "fy": 1616.25}},
-)
+REFUSED = {"four_numbers.txt", "normalised.json", "thousands.txt"}
+OTHERWISE = {"colmap_params.txt": {"fy": 615.5}}
 
 
 def test_each_camera_file_is_right_or_refused(data):
-    read = 0
+    refused = set()
     for file in (data / "cases/intrinsics").iterdir():
         try:
             camera = read_intrinsics(str(file)).for_picture((640, 480))
         except InputError:
+            refused.add(file.name)
             continue
-        assert file.name not in REFUSED
         assert {name: getattr(camera, name) for name in TRUE} == TRUE | OTHERWISE.get(file.name, {}), file
-        read += 1
-    assert read == 13
+    assert refused == REFUSED
 
 
 @pytest.mark.parametrize(

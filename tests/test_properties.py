@@ -29,6 +29,7 @@ randoms = st.integers(0, 2**32).map(np.random.default_rng)
 pixels = st.floats(-500, 5000)
 crops = st.builds(Crop, st.tuples(pixels, pixels), st.floats(4, 5000), st.floats(-7, 7), st.booleans())
 cameras = st.builds(Camera, st.floats(100, 9000), st.floats(100, 9000), pixels, pixels)
+real_cameras = cameras.filter(lambda camera: 0.5 < camera.fx / camera.fy < 2)
 pictures = arrays(np.uint8, st.tuples(st.integers(1, 9), st.integers(1, 9), st.just(3)))
 damage = st.lists(st.tuples(st.floats(0, 1, exclude_max=True), st.integers(0, 255)), min_size=1, max_size=6)
 values = st.recursive(
@@ -157,7 +158,7 @@ def test_labels_with_any_value_in_a_field_are_read_or_named(tmp_path, field, val
 
 
 @seeded
-@given(cameras, st.sampled_from([",", ", ", ";", "\t", " ", "\r\n"]), st.text("0123456789.,;-e \n", max_size=30))
+@given(real_cameras, st.sampled_from([",", ", ", ";", "\t", " ", "\r\n"]), st.text("0123456789.,;-e \n", max_size=30))
 def test_intrinsics_come_back_with_any_separator_and_noise_is_no_crash(camera, separator, noise):
     assert read_intrinsics(separator.join(map(repr, (camera.fx, camera.fy, camera.cx, camera.cy)))) == camera
     with suppress(InputError):

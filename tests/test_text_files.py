@@ -19,7 +19,7 @@ from handkb.train.data.labels import read_labels
 POINTS = np.arange(42).reshape(21, 2) + 1.5
 
 
-@pytest.fixture(params=["utf-8", "utf-8-sig", "utf-16"])
+@pytest.fixture(params=["utf-8", "utf-8-sig"])
 def save(request):
     return lambda path, text: path.write_text(text, request.param, newline="\r\n")
 
@@ -48,22 +48,28 @@ def test_coco_with_a_mark_and_numbers_as_text(folder, save):
     assert read_foreign(folder / "my photos").photos["sub/é.jpg"][0].keypoints_px.tolist() == POINTS.tolist()
 
 
-@pytest.mark.parametrize(("separator", "decimal"), [(" ", "."), (",", "."), ("\t", "."), (";", ","), (" ", ",")])
-def test_yolo_with_any_separator_and_decimal_sign(folder, save, separator, decimal):
-    numbers = [0, 0.5, 0.5, 1, 1, *((POINTS + 0.5) / [100, 50]).ravel()]
-    save(folder / "my photos/sub/é.txt", separator.join(str(n).replace(".", decimal) for n in numbers) + "\n")
+@pytest.mark.parametrize("separator", [" ", ",", ", ", "\t", ";"])
+def test_yolo_with_any_separator(folder, save, separator):
+    line = separator.join(map(str, [0, 0.5, 0.5, 1, 1, *((POINTS + 0.5) / [100, 50]).ravel()])) + "\n"
+    save(folder / "my photos/sub/é.txt", line)
     np.testing.assert_allclose(read_foreign(folder).photos["my photos/sub/é.jpg"][0].keypoints_px, POINTS)
+
+
+def test_yolo_with_decimal_commas_is_refused_even_if_the_count_fits(folder, save):
+    save(folder / "my photos/sub/é.txt", "0 0,5 0,5 1 1" + " 0,5" * 19 + " 0" * 23)
+    with pytest.raises(InputError, match="é.txt, line 1: .*comma in 0,5"):
+        read_foreign(folder)
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        "600,5;610;320,5;240\n",
-        "fx = 600,5\nfy = 610\ncx = 320,5\ncy = 240\n",
+        "600.5;610;320.5;240\n",
+        "fx = 600.5\nfy = 610\ncx = 320.5\ncy = 240\n",
         "cx,cy,width,fx,fy\n320.5,240,640,600.5,610\n",
-        'cy;cx;fy;fx\n"240";"320,5";"610";"600,5"\n',
+        'cy;cx;fy;fx\n"240";"320.5";"610";"600.5"\n',
         "cx,320.5\ncy,240\nfx,600.5\nfy,610\n",
-        "600,5\t0\t320,5\n0\t610\t240\n0\t0\t1\n",
+        "600.5\t0\t320.5\n0\t610\t240\n0\t0\t1\n",
         '{"cx": "320.5", "cy": "240", "fx": "600.5", "fy": "610"}',
     ],
 )
@@ -98,9 +104,10 @@ def test_a_setting_as_text_and_an_old_encoding_are_named(tmp_path):
     (tmp_path / "manifest.json").write_text(json.dumps(manifest | {"calibration": {"joint": "2.5"}}))
     with pytest.raises(CheckpointError, match="manifest.json.*positive numbers, not '2.5'"):
         read_manifest(tmp_path)
-    (tmp_path / "a.jsonl").write_text('{"format": 1, "photos": "é"}', "cp1252")
-    with pytest.raises(InputError, match="a.jsonl: not UTF-8"):
-        read_labels(tmp_path / "a.jsonl")
+    for encoding in ("cp1252", "utf-16"):
+        (tmp_path / "a.jsonl").write_text('{"format": 1, "photos": "é"}', encoding)
+        with pytest.raises(InputError, match="a.jsonl: not UTF-8"):
+            read_labels(tmp_path / "a.jsonl")
 
 
 def test_labelling_goes_on_in_a_file_that_an_editor_saved(tmp_path, examples):
@@ -108,5 +115,5 @@ def test_labelling_goes_on_in_a_file_that_an_editor_saved(tmp_path, examples):
     for name in ("spread", "victory"):
         shutil.copy(examples[name], album)
         assert run("label", album, "--out", tmp_path) == 0
-        (path := tmp_path / "photos.jsonl").write_text(path.read_text().rstrip(), "utf-16")
+        (path := tmp_path / "photos.jsonl").write_text(path.read_text().rstrip(), "utf-8-sig", newline="\r\n")
     assert list(read_labels(path).photos) == ["spread.jpg", "victory.jpg"]

@@ -1,4 +1,4 @@
-"""A pinhole camera with OpenCV's axes: x right, y down, z forward. The top-left pixel's centre is (0, 0)."""
+"""A camera and its lens, with OpenCV's axes: x right, y down, z forward. The top-left pixel's centre is (0, 0)."""
 
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -14,6 +14,8 @@ SAME_SHAPE = 0.01
 """Two pictures whose widths over their heights differ by less than this share are one picture at two sizes."""
 MIN_FOCAL, MAX_OFF_CENTRE, MAX_ASPECT = 0.15, 0.1, 2.3
 """Of whole pictures: the least focal length and the principal point's offset, over their size; their shape."""
+_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6)
+"""OpenCV's own five steps do not undo a wide lens near the picture's edge."""
 
 
 @dataclass(frozen=True)
@@ -99,8 +101,12 @@ class Camera:
     def normalise(self, points_px: Float[np.ndarray, "*n 2"]) -> Float[np.ndarray, "*n 2"]:
         """Where the pixels' rays meet the plane z = 1."""
         if self.distortion:
-            lens, points = cv2.fisheye if self.fisheye else cv2, np.reshape(points_px, (-1, 1, 2)).astype(float)
-            return np.reshape(lens.undistortPoints(points, self.matrix, np.array(self.distortion)), np.shape(points_px))
+            points, lens = np.reshape(points_px, (-1, 1, 2)).astype(float), np.array(self.distortion)
+            if self.fisheye:
+                return np.reshape(cv2.fisheye.undistortPoints(points, self.matrix, lens), np.shape(points_px))
+            points_px = np.reshape(
+                cv2.undistortImagePoints(points, self.matrix, lens, None, _UNTIL), np.shape(points_px)
+            )
         return (points_px - np.array([self.cx, self.cy])) / [self.fx, self.fy]
 
     def facing(self, point_px: Float[np.ndarray, "2"]) -> Float[np.ndarray, "3 3"]:

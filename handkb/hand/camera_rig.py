@@ -1,34 +1,31 @@
-"""Several calibrated cameras, as Anipose, FreeMoCap and OpenCV save them, or in our own JSON."""
+"""Several calibrated cameras, as Anipose, FreeMoCap, Caliscope, Kalibr and OpenCV save them, or in our own JSON."""
 
-import json
-import tomllib
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
-import yaml
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from handkb.hand.alignment import nearest_rotation
+from handkb.hand.calibration_files import Fields, read_fields
 from handkb.hand.camera import Camera
-from handkb.hand.intrinsics import opencv_yaml
-from handkb.support.errors import MAX_RECORD_BYTES, InputError
-from handkb.support.files import read_text
+from handkb.hand.intrinsics import Found, find_cameras, kind_of, numbers_of
+from handkb.support.errors import InputError, naming
+from handkb.support.number_text import comma_hint
 
 Unit = Literal["mm", "cm", "m", "in"]
 METRES: dict[str, float] = {"mm": 0.001, "cm": 0.01, "m": 1.0, "in": 0.0254}
 ROUNDING = 0.02
 """A matrix this near to a rotation is one whose numbers were rounded."""
-_STEREO_NAMES = (
-    ("M1", "D1", "M2", "D2"),
-    ("K1", "D1", "K2", "D2"),
-    ("cameraMatrix1", "distCoeffs1", "cameraMatrix2", "distCoeffs2"),
-)
-_Named = tuple[str, Camera, np.ndarray]
+MIN_BASELINE_MM = 10
+"""No two cameras stand closer, so a rig that is smaller than this is not in millimetres."""
+_log = logging.getLogger(__name__)
 
 
 class CameraRig(NamedTuple):
@@ -36,44 +33,58 @@ class CameraRig(NamedTuple):
     T_camera_world: list[Float[np.ndarray, "4 4"]]
     """In metres."""
     names: list[str]
+    """Empty for a camera that its file gives no name."""
 
     def for_views(self, paths: Sequence[Path]) -> "CameraRig":
-        """The cameras that the files are named after, if each names one. Otherwise all, in their order."""
-        named = [[n for n, name in enumerate(self.names) if name and path.stem.endswith(name)] for path in paths]
-        order = [max(found, key=lambda n: len(self.names[n])) for found in named if found]
-        if len(set(order)) == len(paths):
-            return CameraRig._make([column[n] for n in order] for column in self)
-        if len(paths) != len(self.names):
-            listed = ", ".join(self.names)
-            raise InputError(
-                f"has {len(self.names)} cameras for {len(paths)} views; give them all, or name each file after its "
-                f"camera: {listed}"
-            )
+        """The cameras that the files, or else their folders, are named after. Failing that, all in their order."""
+        by_file = _named(self.names, [path.stem for path in paths])
+        for named in (by_file, _named(self.names, [path.parent.name for path in paths])):
+            if len(set(named.values())) == len(paths):
+                return CameraRig._make([column[camera] for camera in named.values()] for column in self)
+        shown = [name or f"camera {number}" for number, name in enumerate(self.names, 1)]
+        advice = f"name each file after its camera: {', '.join(shown)}"
+        if len(paths) != len(shown):
+            advice = f"give them all, or {advice}" if all(self.names) else "give one view for each, in their order"
+            raise InputError(f"has {len(shown)} cameras for {len(paths)} views; {advice}")
+        for view, camera in by_file.items():
+            if view != camera:
+                raise InputError(f"{paths[view]} is named after {shown[camera]} but given for {shown[view]}; {advice}")
+        pairs = ", ".join(f"{path} is {name}" for path, name in zip(paths, shown, strict=True))
+        _log.warning(f"the files are matched to the rig's cameras by their order, not by name: {pairs}")
         return self
 
 
 def read_rig(path: str | Path, unit: Unit | None = None) -> CameraRig:
-    """`unit` is that of the translations. It is millimetres, as in Anipose, unless this or the file says otherwise."""
-    path = Path(path)
-    text, suffix = read_text(path, MAX_RECORD_BYTES), path.suffix.lower()
-    if suffix not in (".toml", ".yaml", ".yml", ".json"):
-        raise InputError(f"{path}: expected Anipose's .toml, OpenCV's .yaml or .yml, or handkb's .json")
-    try:
-        record = {".toml": tomllib.loads, ".json": json.loads}.get(suffix, opencv_yaml)(text)
-        rows = list({".toml": _anipose, ".json": _own}.get(suffix, _opencv)(record))
-        if len(rows) < 2:
-            raise ValueError(f"it holds {len(rows)} cameras; expected two or more")
-        stated = record.get("unit", unit or "mm")
-        if stated not in METRES or unit not in (None, stated):
-            raise ValueError(f"its unit is {stated!r}; expected {unit or ' or '.join(METRES)}")
-        names, cameras, transforms = map(list, zip(*rows, strict=True))
-        for transform in transforms:
-            transform[:3, 3] *= METRES[stated]
-        relative_transforms(transforms)
-    except (KeyError, ValueError, TypeError, AttributeError, yaml.YAMLError, cv2.error) as error:
-        cause = f"no field {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
-        raise InputError(f"{path}: not a rig of cameras ({cause})") from error
-    return CameraRig(cameras, transforms, names)
+    """Read the cameras of a calibration file, with their lenses and poses.
+
+    Args:
+        path: The file. Of OpenCV's `intrinsics` and `extrinsics`, either will do if the other lies beside it.
+        unit: That of the translations, if the file states none. Without it they are in millimetres, as in Anipose;
+            or in metres, if the file is Caliscope's or Kalibr's or its cameras would stand within a centimetre.
+    """
+    fields = read_fields(path := Path(path))
+    swap = {"in": "ex", "ex": "in", "In": "Ex", "Ex": "In"}
+    partner = path.parent / re.sub(f"({'|'.join(swap)})(?=trinsic)", lambda match: swap[match[0]], path.name)
+    with naming(path):
+        found = _calibrated(fields)
+        whole = found and any(_pose(table) is not None for table in (fields, *(each.table for each in found)))
+    if not whole and partner != path and partner.is_file():
+        fields = read_fields(partner) | fields
+    with naming(path):
+        found = _calibrated(fields)
+        transforms = _poses(found, fields, "" if whole or partner == path else f"; put {partner.name} beside it")
+        baseline = max(np.linalg.norm(transform[:3, 3]) for transform in relative_transforms(transforms))
+        stated = next((str(fields[key]).strip().lower() for key in fields if key.lower() in ("unit", "units")), "")
+        if stated and (stated not in METRES or unit not in (None, stated)):
+            raise InputError(f"its unit is {stated!r:.40}; expected {unit or ' or '.join(METRES)}")
+    in_metres = any(each.table.keys() & {"rotation_count", "T_cn_cnm1"} for each in found)
+    if not (stated or unit or in_metres) and (in_metres := bool(baseline < MIN_BASELINE_MM)):
+        _log.warning(
+            f"{path}: states no unit, and its cameras are only {baseline:.3g} apart: read as with --rig-unit m"
+        )
+    for transform in transforms:
+        transform[:3, 3] *= METRES[stated or unit or ("m" if in_metres else "mm")]
+    return CameraRig([each.camera for each in found], transforms, list(map(_name, found)))
 
 
 def relative_transforms(T_camera_world: Sequence[ArrayLike]) -> list[Float[np.ndarray, "4 4"]]:
@@ -93,39 +104,89 @@ def relative_transforms(T_camera_world: Sequence[ArrayLike]) -> list[Float[np.nd
     return relative
 
 
-def _anipose(record: dict[str, Any]) -> Iterator[_Named]:
-    for name, table in record.items():
-        if name != "metadata" and isinstance(table, dict):
-            camera = _camera(table["matrix"], table["distortions"], table["size"], table.get("fisheye", False))
-            yield str(table.get("name", name)), camera, _transform(table["rotation"], table["translation"])
+def _calibrated(fields: Fields) -> list[Found]:
+    """The cameras, without those that Caliscope ignored or could not place."""
+    found = [
+        each
+        for each in find_cameras(fields)
+        if "rotation_count" not in each.table
+        or (each.table.get("ignore") is not True and numbers_of(each.table.get("translation")))
+    ]
+    for table in (each.table for each in found if "T_camera_world" in each.table):  # Ours, so it may be mistyped.
+        for name, value in table.items():
+            kind, label = kind_of(name, value)
+            if (label or not kind) and name not in ("name", "T_camera_world") and not isinstance(value, str):
+                raise InputError(
+                    f"a camera has the unknown field {name!r:.40}; "
+                    "expected name, size, matrix, distortion, fisheye and T_camera_world"
+                )
+    return found
 
 
-def _own(record: dict[str, Any]) -> Iterator[_Named]:
-    if "unit" not in record:
-        raise KeyError("unit")
-    for number, table in enumerate(record["cameras"], 1):
-        camera = _camera(table["matrix"], table.get("distortion", ()), table.get("size"), table.get("fisheye", False))
-        yield str(table.get("name", f"camera {number}")), camera, np.array(table["T_camera_world"], float)
+def _poses(found: list[Found], fields: Fields, advice: str) -> list[Float[np.ndarray, "4 4"]]:
+    """Each camera's own pose, Kalibr's chain, or `stereoCalibrate`'s step from the first camera to the second."""
+    if len(found) < 2:
+        expected = "two or more, each with its matrix, such as OpenCV's M1 and M2"
+        raise InputError(f"holds {'one camera' if found else 'no camera'}; a rig needs {expected}{advice}")
+    if all("T_cn_cnm1" in each.table for each in found[1:]):
+        chain = [np.eye(4)]
+        for each in found[1:]:
+            chain.append(_array(each.table, "T_cn_cnm1", 16).reshape(4, 4) @ chain[-1])
+        return chain
+    poses = [pose for each in found if (pose := _pose(each.table)) is not None]
+    if len(poses) == len(found):
+        return poses
+    if not poses and len(found) == 2 and (step := _pose(fields)) is not None:
+        if [each.name.lower() for each in found] in (["2", "1"], ["1", "0"], ["r", "l"], ["right", "left"]):
+            found.reverse()
+        return [np.eye(4), step]
+    expected = "OpenCV's R and T, or for each camera a rotation and a translation, or T_camera_world"
+    raise InputError(f"holds {len(found)} cameras and {len(poses) or 'no'} pose(s); expected {expected}{advice}")
 
 
-def _opencv(record: dict[str, Any]) -> Iterator[_Named]:
-    """What `stereoCalibrate` gives: R and T lead from the first camera's frame into the second's."""
-    arrays = {name: value.get("data") if isinstance(value, dict) else value for name, value in record.items()}
-    names = next((names for names in _STEREO_NAMES if names[0] in arrays), _STEREO_NAMES[0])
-    size = [arrays["image_width"], arrays["image_height"]] if "image_width" in arrays else arrays.get("imageSize")
-    first, second = (_camera(arrays[matrix], arrays[lens], size) for matrix, lens in (names[:2], names[2:]))
-    yield "camera 1", first, np.eye(4)
-    yield "camera 2", second, _transform(arrays["R"], arrays["T"])
+def _pose(table: Fields) -> Float[np.ndarray, "4 4"] | None:
+    """A rotation is a matrix or a rotation vector."""
+    if "T_camera_world" in table:
+        return _array(table, "T_camera_world", 16).reshape(4, 4)
+    for rotation, translation in (("rotation", "translation"), ("R", "T"), ("R", "t")):
+        if rotation in table and translation in table:
+            transform, turn = np.eye(4), _array(table, rotation, 3, 9)
+            transform[:3, :3] = turn.reshape(3, 3) if turn.size == 9 else cv2.Rodrigues(turn)[0]
+            transform[:3, 3] = _array(table, translation, 3)
+            return transform
+    return None
 
 
-def _camera(matrix: Any, distortion: Any, size: Any, fisheye: bool = False) -> Camera:
-    camera, lens = Camera.from_matrix(np.array(matrix, float).reshape(3, 3)), np.array(distortion, float).ravel()
-    return replace(camera, distortion=tuple(lens), fisheye=fisheye, size_px=size and tuple(map(float, size)))
+def _array(table: Fields, name: str, *counts: int) -> np.ndarray:
+    if len(numbers := numbers_of(table[name]) or []) not in counts:
+        raise InputError(f"its {name} must be {' or '.join(map(str, counts))} numbers{comma_hint(str(table[name]))}")
+    return np.array(numbers)
 
 
-def _transform(rotation: Any, translation: Any) -> Float[np.ndarray, "4 4"]:
-    """`rotation` is a matrix or a rotation vector."""
-    transform, turn = np.eye(4), np.array(rotation, float)
-    transform[:3, :3] = turn.reshape(3, 3) if turn.size == 9 else cv2.Rodrigues(turn.reshape(3))[0]
-    transform[:3, 3] = np.array(translation, float).reshape(3)
-    return transform
+def _name(found: Found) -> str:
+    """A table may be named by a bare number, as Caliscope's are. The 1 of OpenCV's M1 names no file."""
+    if found.name.isdecimal():
+        return str(found.table.get("name", f"cam_{found.name}" if found.table else ""))
+    return str(found.table.get("name", found.name))
+
+
+def _named(names: list[str], stems: list[str]) -> dict[int, int]:
+    """For each stem that names one camera, its place and that camera's. What every stem holds tells nothing."""
+    patterns = {
+        camera: " ?".join(word if len(word) > 2 and word.isalpha() else rf"\b{word}\b" for word in words)
+        for camera, name in sorted(enumerate(names), key=lambda named: -len(named[1]))
+        if (words := _words(name))
+    }
+    any_name = "|".join(f"(?P<n{camera}>{pattern})" for camera, pattern in patterns.items()) or "(?!)"
+    counts = [
+        Counter(int(str(match.lastgroup)[1:]) for match in re.finditer(any_name, " ".join(_words(stem))))
+        for stem in stems
+    ]
+    common = Counter({camera: min(count[camera] for count in counts) for camera in patterns if counts})
+    return {view: next(iter(own)) for view, count in enumerate(counts) if len(own := count - common) == 1}
+
+
+def _words(name: str) -> list[str]:
+    """`Camera-01`, `cam1` and Caliscope's `port_1` are all cam, 1."""
+    spaced = re.sub(r"camera|cam|(?<![a-z])port(?![a-z])", " cam ", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    return re.findall(r"(?!0\d)\d+|[^\W\d_]+", spaced)

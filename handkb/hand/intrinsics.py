@@ -1,203 +1,244 @@
-"""One camera's intrinsics as people have them: typed, or saved by a calibration program.
+"""The cameras among a calibration file's fields: their matrices, lenses and sizes, under the names that programs use.
 
-Each format's parser gives nested fields by name. `_cameras` then finds the cameras among them. A number that has no
-name counts only in a text of nothing but numbers.
+A field's name may carry its camera's label, as in `left_fx`, `M1` or `distCoeffs2`. A size or a lens without a label
+holds for every camera beside or below it. A number without a name counts only in a text of nothing but numbers.
 """
 
-import csv
 import re
-import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
-from xml.etree import ElementTree
+from typing import Any, NamedTuple
 
 import numpy as np
-import yaml
 
+from handkb.hand.calibration_files import Fields, read_fields
 from handkb.hand.camera import Camera
-from handkb.support.errors import MAX_RECORD_BYTES, InputError, check_bytes
-from handkb.support.files import read_arrays, read_text, with_decimal_points
+from handkb.support.errors import InputError, naming
+from handkb.support.number_text import comma_hint, numbers_in
 
-Fields = dict[str, Any]
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_NUMBERS = r"""[-+\d.eE\s,;\[\]()"']*"""
-_WRAPPERS = r"\b(?:(?:np|numpy|torch)\.)?(?:float\d*|array|tensor)(?=\()|,\s*dtype=[\w.]+"
-"""What Python prints around a number or a matrix."""
-_NAMES = {
-    "fx": "fx",
-    "fy": "fy",
+MAX_FOCAL_RATIO = 2.5
+"""No pixel is so much wider than high. Such focal lengths are the halves of one number, or no focal lengths."""
+_COEFFICIENTS = ["k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6", "s1", "s2", "s3", "s4"]
+_KINDS = {
+    "fx": "fx|fl_x",
+    "fy": "fy|fl_y",
     "cx": "cx|ppx",
     "cy": "cy|ppy",
     "focal": "focal_?length",
     "centre": "principal_?point",
-    "matrix": "camera_?matrix|k|mtx|intrinsics?(?:_?matrix)?",
-    "width": "width",
-    "height": "height",
-    "size": "resolution|(?:image_?)?size",
+    "matrix": "(?:cam(?:era)?|intrinsics?|k)_?(?:matrix|mtx|mat)|intrinsics?|mtx|k|^m|^matrix",
+    "width": "width|^w",
+    "height": "height|^h",
+    "size": "resolution|(?:image)?size",
+    "radial": "radial_?distortion",
+    "tangential": "tangential_?distortion",
+    "lens": "dist(?:ortions?)?(?:_?(?:coef|param|vec)[a-z]*)?|coeffs|^coefficients|kc|d",
+    "fisheye": "(?:is_|use_)?fish_?eye(?:_model)?",
+    "distortion_model": "dist(?:ortion)?_?(?:model|type)",
+    "model": "(?:lens|camera|projection)_?(?:model|type)|model(?:_type)?|lens",
 }
-"""A field's name is one of these, or ends in one, as `camera_fx` does."""
-_COLMAP_FOCALS = {"SIMPLE_PINHOLE": 1, "SIMPLE_RADIAL": 1, "RADIAL": 1, "PINHOLE": 2, "OPENCV": 2, "FULL_OPENCV": 2}
+_NAME = re.compile(
+    rf"(?:(?P<before>.*?)_)??(?:{'|'.join(f'(?P<{kind}>{names})' for kind, names in _KINDS.items())})"
+    r"(?:_?(?P<after>\d+|l|r|left|right|rgb|colou?r))?(?:_px)?"
+)
+_NO_LABEL = {"", "cam", "camera", "image", "img", "frame", "video", "lens", "calib", "calibration", "intrinsics"}
+_PINHOLE = {"fx", "fy", "cx", "cy", "focal", "centre", "matrix"}
+_OTHER_STREAMS = r"(?i)depth|infrared|(?<![a-z])ir(?![a-z])"
+_UNDISTORTED = r"(?i)(?<![a-z])new(?![a-z])|optimal|rectifi|undist"
+"""Programs save these matrices beside the camera's own. They are for pictures that were undistorted."""
+_FISHEYES, _PLAIN_LENSES = (
+    "fish_?eye|equidist|^equi$|kannala|kb4",
+    "plumb_bob|rational|rad_?tan|radial|brown|opencv|standard|none",
+)
+_OTHER_LENSES = r"omni(?!_?vision)|ucm|sphere|prism|scaramuzza|theta|division|equirect|^(?:ds|fov|mei)$"
 _FORMATS = "fx,fy,cx,cy, those by name, a 3 x 3 matrix, or a file of OpenCV, ROS, Kalibr, COLMAP or RealSense"
-_MAX_DEPTH = 6
+_Known = dict[str, tuple[str, Any]]
+"""For each kind of field, its name in the file and its value."""
+
+
+class Found(NamedTuple):
+    name: str
+    """The label of its fields, or else the name of the table that holds them."""
+    camera: Camera
+    table: Fields
+    """All fields of its table, which may hold its pose. It is empty if the camera has a label instead."""
 
 
 def read_intrinsics(source: str | None) -> Camera | None:
-    """`fx,fy,cx,cy`, perhaps followed by `width,height`; or a file. A lens's distortion is not read."""
+    """Read one camera: `fx,fy,cx,cy`, perhaps followed by `width,height`; or a file, with the lens that it states."""
     if source is None:
         return None
-    typed, path = re.fullmatch(_NUMBERS, source), Path(source)
-    if not (typed or path.exists()):
+    if not (typed := numbers_in(source) is not None) and not Path(source).exists():
         raise InputError(f"{source}: no such file or directory; expected fx,fy,cx,cy or a file")
-    is_array = not typed and path.suffix.lower() in (".npy", ".npz")
-    content = source if typed else _arrays(path) if is_array else read_text(path, MAX_RECORD_BYTES, "replace")
-    try:
-        found = {(each, each.size_px) for each in _cameras(_fields(content) if isinstance(content, str) else content)}
-        if len(found) != 1:
-            cause = f"holds {len(found)} cameras; keep one" if found else f"names no camera; expected {_FORMATS}"
-            raise InputError(cause)
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from error
-    return found.pop()[0]
+    fields = {"intrinsics": source} if typed else read_fields(Path(source))
+    with naming(source):
+        found = list(find_cameras(fields, colour_only=True))
+        if (count := len({(each.camera, each.camera.size_px) for each in found})) != 1:
+            several = f"holds {count} cameras; keep one, or give it as the --rig of several views"
+            raise InputError(several if count else f"names no camera; expected {_FORMATS}")
+    return found[0].camera
 
 
-def opencv_yaml(text: str) -> Any:
-    """YAML or JSON, with every value as text. OpenCV's first line is not quite YAML."""
-    return yaml.load(re.sub(r"^%YAML.*", "", text).expandtabs(), yaml.BaseLoader)
-
-
-def _arrays(path: Path) -> Fields:
-    check_bytes(path, path.stat().st_size, MAX_RECORD_BYTES)
-    if path.suffix.lower() == ".npz":
-        return {name: array.tolist() for name, array in read_arrays(path).items()}
-    try:
-        return {"intrinsics": np.load(path).tolist()}
-    except (ValueError, EOFError) as error:
-        raise InputError(f"{path}: not an npy file of a plain array") from error
-
-
-def _fields(text: str) -> Fields:
-    text = re.sub(_WRAPPERS, " ", re.sub(r"(?m)(^|\s)#.*", "", unicodedata.normalize("NFKC", text))).strip()
-    if re.search(r"(?i)equidistant|_FISHEYE\b|Kannala", text):
-        raise InputError("describes a fisheye lens; undistort the pictures first, and give the new camera")
-    if re.fullmatch(_NUMBERS, text):
-        return {"intrinsics": text}
-    for parser in (_colmap, _realsense, _xml, _table, _yaml):
-        if fields := parser(text):
-            return fields
-    return _labelled(text)
-
-
-def _colmap(text: str) -> Fields:
-    """The lines of cameras.txt, or a model's name and its parameters."""
-    fields = {}
-    for line in re.finditer(rf"(?m)^(\d+ +)?({'|'.join(_COLMAP_FOCALS)})\b([-+\d.eE ,]+)$", text):
-        numbers, focals = re.findall(_NUMBER, line[3]), _COLMAP_FOCALS[line[2]]
-        size, numbers = (numbers[:2], numbers[2:]) if line[1] else ([], numbers)
-        fields[line[0]] = {"size": size, "focal_length": numbers[:focals], "principal_point": numbers[focals:][:2]}
-    return fields
-
-
-def _realsense(text: str) -> Fields:
-    """What `rs-enumerate-devices -c` prints: a section for each stream and resolution."""
-    _, *parts = re.split(r'Intrinsic of ("\w.*)', text)
-    return {title: _labelled(section) for title, section in zip(parts[::2], parts[1::2], strict=True)}
-
-
-def _xml(text: str) -> Fields:
-    def content(element: ElementTree.Element) -> Any:
-        return {child.tag: content(child) for child in element} or element.text or ""
-
-    try:
-        return {"xml": content(ElementTree.fromstring(text))} if text.startswith("<") else {}
-    except ElementTree.ParseError as error:
-        raise InputError(f"not XML ({error})") from error
-
-
-def _table(text: str) -> Fields:
-    """A spreadsheet: a row of names, perhaps below a title, and a row for each camera."""
-    if not (header := re.search(r"(?im)^(?!.*(?:[:=]|\b\d))(?=.*\bfx\b).*\bfy\b.*", text)):
-        return {}
-    separator = next((sign for sign in ";\t," if sign in header[0]), " ")
-    lines = filter(None, text[header.start() :].splitlines())
-    names, *rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return {str(number): dict(zip(names, row, strict=False)) for number, row in enumerate(rows)}
-
-
-def _yaml(text: str) -> Fields:
-    """JSON too. So OpenCV's, ROS's and Kalibr's files."""
-    with suppress(yaml.YAMLError, RecursionError):
-        if isinstance(record := opencv_yaml(text), dict | list) and not re.search(r"(?i)\bfx\s*=", text):
-            return {"yaml": record}
-    return {}
-
-
-def _labelled(text: str) -> Fields:
-    """Words, each followed by its numbers: `fx = 600`, `K = [...]`, or ROS's ost.txt. A repeated name starts anew."""
-    blocks: list[Fields] = [{}]
-    _, *parts = re.split(r"(?<![\w.])([A-Za-z][\w.]*(?: [A-Za-z]\w*)*)", text)
-    for name, numbers in zip(parts[::2], parts[1::2], strict=True):
-        if name in blocks[-1]:
-            blocks.append({})
-        blocks[-1][name] = re.sub(r"[:={}]", " ", numbers).strip(" \t\n,;")
-    return {"text": blocks}
-
-
-def _cameras(fields: Any, size: tuple[float, ...] = (), depth: int = 0) -> Iterator[Camera]:
-    """Of a depth camera's streams, only the colour one counts."""
-    if not isinstance(fields, dict | list) or depth > _MAX_DEPTH:
+def find_cameras(
+    fields: Any, colour_only: bool = False, name: str = "", above: _Known | None = None
+) -> Iterator[Found]:
+    """Find the cameras, in the file's order. With `colour_only`, a colour stream hides a depth camera's others."""
+    if isinstance(fields, list):
+        for part in fields:
+            yield from find_cameras(part, colour_only, name if len(fields) == 1 else "", above)
+    if not isinstance(fields, dict):
         return
-    fields = fields if isinstance(fields, dict) else dict(enumerate(fields))
-    known = {
-        kind: numbers
-        for kind, pattern in _NAMES.items()
-        for name, value in fields.items()
-        if re.fullmatch(rf"(?:.*_)?(?:{pattern})", re.sub(r"[\s.]+", "_", str(name).strip().lower()))
-        and not re.search(r"(?i)board|pattern|depth|new|pixel|sensor", str(name))
-        and (numbers := _numbers(value))
-    }
-    stated = known.get("size") or known.get("width", []) + known.get("height", [])
-    size = tuple(stated) if len(stated) == 2 else size
-    if camera := _camera(known):
-        yield replace(camera, size_px=size) if size else camera  # type: ignore[arg-type]
-        return
-    colour = [value for name, value in fields.items() if re.search(r"(?i)colou?r|rgb", str(name))]
-    others = [value for name, value in fields.items() if not re.search(r"(?i)depth|infrared", str(name))]
-    found = [camera for value in colour for camera in _cameras(value, size, depth + 1)]
-    yield from found or (camera for value in others for camera in _cameras(value, size, depth + 1))
+    groups = _sorted_fields(fields)
+    shared = {kind: field for kind, field in (above or {}).items() if kind not in _PINHOLE} | groups.get("", {})
+    labels = [label for label, known in groups.items() if known.keys() & {"fx", "focal", "matrix"}]
+    labels = _streams([label for label in labels if not re.search(_UNDISTORTED, label)], colour_only)
+    cameras = {label: camera for label in labels if (camera := _camera(shared | groups[label]))}
+    for label, camera in cameras.items():
+        yield Found(label or name, camera, {} if label else fields)
+    tables = [key for key, value in fields.items() if isinstance(value, dict | list)]
+    for key in () if cameras else _streams(tables, colour_only):
+        yield from find_cameras(fields[key], colour_only, key, shared)
 
 
-def _camera(known: dict[str, list[float]]) -> Camera | None:
-    focal, centre = known.get("focal", []), known.get("centre", [])
-    if len(centre) == 2:
-        known = {"cx": centre[:1], "cy": centre[1:]} | known
-    if len(focal) in (1, 2):
-        known = {"fx": focal[:1], "fy": focal[-1:]} | known
-    missing = [name for name in ("fx", "fy", "cx", "cy") if len(known.get(name, [])) != 1]
-    if not missing:
-        return Camera(known["fx"][0], known["fy"][0], known["cx"][0], known["cy"][0])
-    if len(numbers := known.get("matrix", [])) in (4, 6):
-        return Camera(*numbers[:4], size_px=tuple(numbers[4:]) or None)  # type: ignore[arg-type,misc]
+def numbers_of(value: Any) -> list[float] | None:
+    """The numbers of a field that holds nothing else, however it is nested. OpenCV and ROS keep them in `data`."""
+    if isinstance(value, list):
+        parts = [numbers for part in value if (numbers := numbers_of(part)) is not None]
+        return [number for part in parts for number in part] if len(parts) == len(value) else None
+    return numbers_of(value.get("data")) if isinstance(value, dict) else numbers_in(str(value))
+
+
+def kind_of(name: str, value: Any) -> tuple[str | None, str]:
+    """What a field says of a camera, if anything, and the label of that camera."""
+    name = _snake_case(name)
+    if (last := name.rpartition("_")[2]) in _COEFFICIENTS and len(numbers_of(value) or ()) <= 2:  # K1 is a matrix.
+        kind, label = last, re.sub("dist(ortion)?", "", name.removesuffix(last))
+    elif match := _NAME.fullmatch(name):
+        kind, label = next(kind for kind in _KINDS if match[kind]), f"{match['before'] or ''}_{match['after'] or ''}"
+    else:
+        return None, ""
+    return kind, "_".join(word for word in label.split("_") if word not in _NO_LABEL)
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\s.-]+", "_", name.strip()[:100]).lower()
+
+
+def _streams(names: list[str], colour_only: bool) -> list[str]:
+    colour = [name for name in names if re.search(r"(?i)colou?r(?!_?(?:space|mode|format))|rgb", name)]
+    return (colour or [name for name in names if not re.search(_OTHER_STREAMS, name)]) if colour_only else names
+
+
+def _sorted_fields(fields: Fields) -> dict[str, _Known]:
+    """Sort a table's fields by their camera's label. One that may be a lens, but is no camera's, is "unread"."""
+    groups: dict[str, _Known] = defaultdict(dict)
+    lenses = {}
+    for name, value in fields.items():
+        (kind, label), numbers = kind_of(name, value), numbers_of(value)
+        may_be_lens = re.search(r"(?i)dist(?!anc)", name) and not re.search(f"{_OTHER_STREAMS}|undist", name)
+        if isinstance(value, dict) and numbers is None:  # The parts of one field, such as a lens's k1 and k2.
+            if kind in ("lens", "model", "size", "matrix") or name == "projection_parameters":
+                groups[label] |= (parts := _sorted_fields(value)[""])
+                may_be_lens = may_be_lens and not parts.keys() & {"lens", "k1"}
+            numbers = [number for part in value.values() for number in numbers_of(part) or ()]
+            kind = None
+        elif kind and value not in (None, "", [], "null") and (numbers or kind != "matrix" or isinstance(value, list)):
+            is_word = kind == "lens" and isinstance(value, str) and value.strip()[:1].isalpha()
+            groups[label]["lens_name" if is_word else kind] = name, value
+        if may_be_lens and any(numbers or ()):
+            lenses[name] = label if kind else None
+    for name, owner in lenses.items():
+        if owner is None or (owner and not groups[owner].keys() & _PINHOLE):
+            groups[""]["unread"] = name, fields[name]
+    return groups
+
+
+def _numbers(known: _Known, kind: str, *counts: int) -> list[float]:
+    """The numbers of this kind of field, or none if the camera lacks it."""
+    if kind not in known:
+        return []
+    name, value = known[kind]
+    if (numbers := numbers_of(value)) is None:
+        raise InputError(f"its {name} is {' '.join(str(value).split()):.60}; expected numbers")
+    if len(numbers) not in counts:
+        expected = "fx, fy, cx, cy, or a 3 x 3 matrix" if kind == "matrix" else " or ".join(map(str, counts))
+        subject = "" if name == "intrinsics" else f"its {name} "
+        raise InputError(f"{subject}holds {len(numbers)} numbers; expected {expected}{comma_hint(str(value))}")
+    return numbers
+
+
+def _camera(known: _Known) -> Camera | None:
+    focal, centre = _numbers(known, "focal", 1, 2), _numbers(known, "centre", 2)
+    named = {"fx": focal[:1], "fy": focal[-1:], "cx": centre[:1], "cy": centre[1:]}
+    named = {kind: _numbers(known, kind, 1) or numbers for kind, numbers in named.items()}
+    missing = [kind for kind, numbers in named.items() if not numbers]
+    matrix = _numbers(known, "matrix", 4, 6, 9)
+    numbers = matrix if missing else [number for (number,) in named.values()]
     if len(numbers) == 9:
         square = np.reshape(numbers, (3, 3))
-        return Camera.from_matrix(square.T if square[2, :2].any() else square)  # MATLAB and Open3D transpose it.
-    if numbers:
-        raise InputError(f"holds {len(numbers)} numbers; expected fx, fy, cx, cy, or a 3 x 3 matrix")
-    if len(missing) == 1:
-        raise InputError(f"holds no number for {missing[0]}")
-    return None
+        camera = Camera.from_matrix(square.T if square[2, :2].any() else square)  # MATLAB and Open3D transpose it.
+    elif numbers:
+        camera = Camera(numbers[0], numbers[1], numbers[2], numbers[3])
+    elif "fx" in known:
+        raise InputError(f"holds no number for {' or '.join(missing)}")
+    else:
+        return None
+    size = numbers[4:] if len(numbers) == 6 else _numbers(known, "width", 1) + _numbers(known, "height", 1)
+    size = size or _numbers(known, "size", 1, 2, 3)
+    hint = comma_hint(str(known.get("matrix") or known.get("focal")))
+    if not 1 / MAX_FOCAL_RATIO < camera.fx / camera.fy < MAX_FOCAL_RATIO:
+        raise InputError(f"its focal lengths are {camera.fx:g} and {camera.fy:g}, which no one camera has{hint}")
+    if len(size) == 2 and (not all(side.is_integer() and side > 10 for side in size) or (hint and len(numbers) == 6)):
+        cause = hint or "; expected whole pixels, with no thousands separator"
+        raise InputError(f"its pictures are {size[0]:g} x {size[1]:g}{cause}")
+    distortion, fisheye = _lens(known)
+    if "unread" in known and not any(distortion):
+        raise InputError(f"its {known['unread'][0]} seems to describe a lens; name OpenCV's coefficients `distortion`")
+    size_px = (int(size[0]), int(size[1])) if len(size) == 2 else None
+    return replace(camera, distortion=tuple(distortion), fisheye=fisheye, size_px=size_px)
 
 
-def _numbers(value: Any, depth: int = 0) -> list[float]:
-    """Of a field that holds nothing else. Commas may be decimal signs, or part the thousands of `1,615.5`."""
-    if isinstance(value, dict):
-        value = value.get("data", "")
-    if isinstance(value, list) and depth < _MAX_DEPTH:
-        return [number for part in value for number in _numbers(part, depth + 1)]
-    if not re.fullmatch(_NUMBERS, text := str(value).strip()):
-        return []
-    text = text.replace(",", "") if re.fullmatch(r"\d{1,2},\d{3}\.\d*", text) else text
-    decimal, plain = (list(map(float, re.findall(_NUMBER, each))) for each in (with_decimal_points(text), text))
-    return decimal if len(decimal) in (1, 4, 6, 9) else plain
+def _lens(known: _Known) -> tuple[list[float], bool]:
+    """OpenCV's coefficients, and whether they are those of its fisheye model."""
+    fisheye = _is_fisheye(known)
+    named = {kind: _numbers(known, kind, 1)[0] for kind in _COEFFICIENTS if kind in known}
+    named |= zip(("k1", "k2", "k3"), _numbers(known, "radial", 2, 3), strict=False)
+    named |= zip(("p1", "p2"), _numbers(known, "tangential", 2), strict=False)
+    if "lens" in known and set(numbers_of(known["lens"][1]) or [1]) != {0}:
+        numbers = _numbers(known, "lens", 4, 5, 8, 12, 14)
+    elif fisheye or ("k4" in named and "p1" not in named and fisheye is None):
+        numbers = [named.get(kind, 0.0) for kind in ("k1", "k2", "k3", "k4", "p1", "p2")]
+        numbers = numbers if any(numbers[4:]) else numbers[:4]
+    else:
+        numbers = [named.get(kind, 0.0) for kind in _COEFFICIENTS]
+        numbers = numbers[: 12 if any(numbers[8:]) else 8 if any(numbers[5:]) else 5]
+    if fisheye is None and len(numbers) == 4 and any(numbers):
+        raise InputError(
+            "its lens has four coefficients, which may be a fisheye's or an ordinary lens's k1, k2, p1, p2; "
+            "which is it? Add a field `fisheye` that is true or false"
+        )
+    return numbers[:4] if fisheye and not any(numbers[4:]) else numbers, bool(fisheye)
+
+
+def _is_fisheye(known: _Known) -> bool | None:
+    """What the file states, by a flag or by the name of a model."""
+    stated = set()
+    for kind in ("model", "distortion_model", "lens_name"):
+        name, model = known.get(kind, ("", ""))
+        words = _snake_case(str(model))
+        if re.search(_OTHER_LENSES, words) or (
+            name and kind != "model" and not re.search(f"{_FISHEYES}|{_PLAIN_LENSES}|pinhole", words)
+        ):
+            raise InputError(f"its {name} is {model!r:.60}; handkb reads OpenCV's ordinary and fisheye lenses")
+        if re.search(f"{_FISHEYES}|{_PLAIN_LENSES}", words):
+            stated.add(bool(re.search(_FISHEYES, words)))
+    if "fisheye" in known:
+        name, flag = known["fisheye"]
+        if (word := str(flag).strip(" \n[]").lower()) not in ("true", "yes", "1", "1.0", "false", "no", "0", "0.0"):
+            raise InputError(f"its {name} is {flag!r:.60}; expected true or false")
+        stated.add(word in ("true", "yes", "1", "1.0"))
+    if len(stated) > 1:
+        raise InputError("states both a fisheye and an ordinary lens")
+    return next(iter(stated), None)

@@ -29,6 +29,15 @@ def unreadable(name: object, error: OSError | MemoryError) -> InputError:
     return InputError(f"{name}: {(cause or 'cannot be read').lower()}")
 
 
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put a file's name before the message of any InputError that the block raises."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+
+
 class DependencyError(HandkbError):
     """What was asked for needs a package that handkb-slim leaves out."""
 

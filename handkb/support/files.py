@@ -77,7 +77,7 @@ def open_text(path: Path, max_bytes: int = MAX_LABEL_BYTES, errors: str = "stric
     try:
         with path.open("rb") as file:
             check_bytes(path, os.fstat(file.fileno()).st_size, max_bytes)
-            with io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), errors) as text:
+            with io.TextIOWrapper(file, "utf-8-sig", errors) as text:
                 yield text
     except (OSError, MemoryError) as error:
         raise unreadable(path, error) from error
@@ -111,16 +111,16 @@ def spreadsheet_text(name: str) -> str:
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
-def read_arrays(path: Path, *required: str) -> dict[str, np.ndarray]:
+def read_arrays(path: Path, *required: str, max_bytes: int = MAX_LABEL_BYTES) -> dict[str, np.ndarray]:
     try:
         with path.open("rb") as file, np.load(file) as archive:
-            check_bytes(path, sum(member.file_size for member in archive.zip.infolist()), MAX_LABEL_BYTES)
+            check_bytes(path, sum(member.file_size for member in archive.zip.infolist()), max_bytes)
             arrays = dict(archive)
     except InputError:
         raise
     except FileNotFoundError as error:
         raise InputError(f"{path}: no such file") from error
-    except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, ValueError, EOFError, TypeError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: not an npz file of plain arrays") from error
     if missing := [name for name in required if name not in arrays]:
         raise InputError(f"{path}: lacks {', '.join(missing)}")

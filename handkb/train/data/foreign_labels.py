@@ -13,7 +13,8 @@ from handkb.hand.skeleton import SIDES, Side
 from handkb.imaging.album import Album
 from handkb.imaging.photo import upright_size
 from handkb.support.errors import MAX_RECORD_BYTES, InputError
-from handkb.support.files import open_text, read_json, read_text, with_decimal_points
+from handkb.support.files import open_text, read_json, read_text
+from handkb.support.number_text import comma_hint, numbers_in
 from handkb.train.data.labels import read_labels
 
 _WHOLE_BODY: dict[str, Side] = {"lefthand_kpts": "left", "righthand_kpts": "right"}
@@ -35,7 +36,7 @@ class Annotations(NamedTuple):
 def is_foreign(path: Path) -> bool:
     """A label file of our own starts with a header on a line of its own, whatever it is called."""
     if path.is_file() and path.suffix.lower() == ".json":
-        with open_text(path, errors="replace") as file:
+        with open_text(path) as file:
             head = file.readline(4096)
         return '"format"' not in head or '"photos"' not in head
     return path.is_dir()
@@ -142,11 +143,12 @@ def _is_true(flag: Any) -> bool:
 
 
 def _yolo_hands(path: Path, size_px: tuple[int, int]) -> Iterator[Annotation]:
-    for number, line in enumerate(read_text(path, MAX_RECORD_BYTES, "replace").splitlines(), 1):
-        try:
-            values = np.array(re.findall(r"""[^\s,;"']+""", with_decimal_points(line)), float)[5:]
-        except ValueError as error:
-            raise InputError(f"{path}, line {number}: not a YOLO-pose label ({error})") from error
+    for number, line in enumerate(read_text(path, MAX_RECORD_BYTES).splitlines(), 1):
+        mixed = re.search(r"\d,\d", line) and re.search(r"""\d["']?[\s;]+["']?-?\d""", line)
+        if mixed or (numbers := numbers_in(line)) is None:
+            cause = comma_hint(line) if mixed else f"; it holds {line!r:.60}"
+            raise InputError(f"{path}, line {number}: not a YOLO-pose label{cause}")
+        values = np.array(numbers)[5:]
         if values.size in (43, 64):  # A prediction ends in its confidence.
             values = values[:-1]
         if values.size not in (0, 42, 63):
@@ -179,7 +181,7 @@ def _located(path: Path, photos: dict[str, list[Annotation]]) -> Annotations:
 
 
 def _is_coco(path: Path) -> bool:
-    return not path.name.startswith(".") and '"annotations"' in read_text(path, errors="replace")
+    return not path.name.startswith(".") and '"annotations"' in read_text(path)
 
 
 class BoxedPhoto(NamedTuple):
