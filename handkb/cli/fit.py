@@ -1,6 +1,5 @@
 """handkb fit"""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +18,10 @@ from handkb.hand.skeleton import Side
 from handkb.imaging.album import Album
 from handkb.imaging.photo import Photo, read_photo
 from handkb.support.errors import InputError, check_pixels
-from handkb.support.files import open_text, with_decimal_points
 from handkb.train.data.foreign_labels import Annotation, read_annotations
+from handkb.train.data.point_lists import read_point_list
 
-MAX_LIST_CHARACTERS, MAX_BLANK_PIXELS = 20_000, 100_000_000
+MAX_BLANK_PIXELS = 100_000_000
 
 
 def fit(
@@ -41,13 +40,13 @@ def fit(
         labels: A file from `handkb label`, a COCO-keypoints file, a YOLO-pose folder, or a bare list of 21 points.
         out: The folder for the results, which are those of `handkb predict`.
         side: The side of every hand whose label gives none. Keypoints alone say little of it.
-        intrinsics: fx,fy,cx,cy in pixels, or a file that holds them or the camera matrix.
+        intrinsics: fx,fy,cx,cy in pixels, or a calibration file, whose lens is used too.
         hand_length_mm: From the wrist to the tip of the straight middle finger. It fixes size and distance.
         export: Further files.
         photo: The photo of a bare list. Without it, the hand is drawn on grey.
     """
     given, length_m = read_intrinsics(intrinsics), check_length(hand_length_mm and hand_length_mm / 1000)
-    if (bare := _bare_list(labels)) is not None:
+    if (bare := read_point_list(labels)) is not None:
         album, photos = None, {f"{labels.stem}.fit.json": [Annotation(bare, None)]}
     elif photo:
         raise InputError(f"{labels}: --photo is for a bare list of 21 points; labels name their own photos")
@@ -76,26 +75,6 @@ def fit(
             if hand.verdict == "unlike the training data":
                 report(f"{where}: {hand.reason}")
     return failed.status
-
-
-def _bare_list(path: Path) -> np.ndarray | None:
-    """x and y of 21 points, as JSON or as rows of text. None if the file starts as labels do."""
-    if not path.is_file():
-        return None
-    with open_text(path, errors="replace") as file:
-        text = file.read(MAX_LIST_CHARACTERS).strip()
-    if not text or text.startswith("{"):
-        return None
-    text = re.sub(r"\A\W*x\W+y\W*?\n", "", text, flags=re.IGNORECASE)
-    text = re.sub(r"\[\s*null\s*,\s*null\s*]|null", "nan nan", text) if text[0] == "[" else with_decimal_points(text)
-    expected = "expected labels, or a list of 21 points, each x and y in pixels"
-    try:
-        numbers = np.array(re.findall(r"""[^][\s,;"'()]+""", text), float)
-    except ValueError as error:
-        raise InputError(f"{path}: {expected} ({str(error)[:80]})") from error
-    if numbers.size != 42:
-        raise InputError(f"{path}: holds {numbers.size} numbers; {expected}")
-    return numbers.reshape(21, 2)
 
 
 def _blank(hand: Annotation, camera: Camera | None) -> Photo:

@@ -8,12 +8,13 @@ import torch
 from jaxtyping import Float
 from torch.nn.functional import normalize
 
-from handkb.hand.conventions import joint_map, named_convention
+from handkb.hand.conventions import MEDIAPIPE_WORLD, joint_map, named_convention
 from handkb.hand.gestures import gesture
 from handkb.hand.skeleton import TIP_KEYPOINTS
 from handkb.networks.open_hand import OpenHand
 from handkb.support.errors import InputError
 from handkb.support.files import read_arrays
+from handkb.train.data.labels import HAND_SPANS_M
 
 STEPS, FREE_STEPS, RATE = 120, 600, 0.08
 """Without the limits to guide it, a curled finger passes through false twists, and needs `FREE_STEPS` to settle."""
@@ -61,7 +62,10 @@ def fit_poses(
 
 
 def read_pose_set(path: Path, most: int) -> Float[np.ndarray, "n 21 3"]:
-    """At most `most` evenly spaced hands of an npz file's `joints_m`. MANO's joints are mapped to the open hand's."""
+    """At most `most` evenly spaced hands of an npz file's `joints_m`, mapped to the open hand's joints.
+
+    The path may end in their convention. MediaPipe's joints in metres are its world landmarks.
+    """
     path, convention = named_convention(path)
     joints_m = read_arrays(path, "joints_m")["joints_m"]
     if (
@@ -70,5 +74,9 @@ def read_pose_set(path: Path, most: int) -> Float[np.ndarray, "n 21 3"]:
         or not (joints_m.size and np.isfinite(joints_m).all())
     ):
         raise InputError(f"{path}: joints_m is {joints_m.dtype} {joints_m.shape}; expected finite numbers (n, 21, 3)")
+    if not HAND_SPANS_M[0] <= (span := np.median(np.ptp(joints_m, axis=1).max(-1))) <= HAND_SPANS_M[1]:
+        raise InputError(f"{path}: its hands span {span:.3g}, which is no hand in metres")
     chosen = np.linspace(0, len(joints_m), min(most, len(joints_m)), endpoint=False).astype(int)
-    return np.asarray(joint_map("mano" if convention == "mano" else "open", "open") @ joints_m[chosen])
+    if convention == "mediapipe":
+        return np.asarray(joint_map("mano", "open") @ joint_map(MEDIAPIPE_WORLD, "mano") @ joints_m[chosen])
+    return np.asarray(joint_map(convention or "open", "open") @ joints_m[chosen])
