@@ -1,15 +1,14 @@
+"""Fixtures import torch only when they are used, since `.ci/newest` runs some tests without it."""
+
 import os
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from mano_files import mano_arrays, write_official_pickle
 
 from handkb import HandEstimator
 from handkb.cli.main import main
-from handkb.networks.open_hand import OpenHand
-from handkb.train.rendering.synthetic_freihand import write_synthetic
 
 ROOT = Path(__file__).parents[1]
 CLIP_GAP = range(14, 18)
@@ -50,6 +49,8 @@ def estimator():
 
 @pytest.fixture(scope="session")
 def open_hand():
+    from handkb.networks.open_hand import OpenHand
+
     return OpenHand()
 
 
@@ -86,12 +87,16 @@ def desk(tmp_path, monkeypatch, examples, clip):
 
 @pytest.fixture(scope="session")
 def mano_file(tmp_path_factory):
+    from mano_files import mano_arrays, write_official_pickle
+
     return write_official_pickle(tmp_path_factory.mktemp("mano") / "MANO_RIGHT.pkl", mano_arrays())
 
 
 @pytest.fixture(scope="session")
 def freihand(tmp_path_factory):
     """Twelve training samples in four versions, and four for evaluation."""
+    from handkb.train.rendering.synthetic_freihand import write_synthetic
+
     root = tmp_path_factory.mktemp("synthetic") / "FreiHAND"
     write_synthetic(root, training=12, evaluation=4)
     return root

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from conftest import run
 from photo_files import COLOUR, GREY, encoded, grey, oriented
 from PIL import Image
@@ -105,7 +104,7 @@ def test_arrays_of_any_memory_order_grey_or_alpha_are_read(picture):
         (np.zeros((3, 9, 9), np.uint8), r"shape \(3, 9, 9\).*transpose"),
         (np.zeros((2, 9, 9, 3), np.uint8), r"shape \(2, 9, 9, 3\)"),
         (np.zeros((0, 9, 3), np.uint8), r"shape \(0, 9, 3\)"),
-        (torch.zeros(9, 9, 3), "not Tensor"),
+        (type("Tensor", (), {"__array__": lambda _: np.zeros((9, 9, 3), np.uint8)})(), "not Tensor"),
     ],
 )
 def test_other_arrays_are_refused_by_name(estimator, array, message):

@@ -20,6 +20,7 @@ def stream(
     side: Side | None = None,
     max_hands: Annotated[int, tyro.conf.arg(aliases=OLD_FLAGS["--max-hands"])] = 2,
     mirrored: bool = False,
+    smooth: bool = True,
     intrinsics: str | None = None,
     hand_length_mm: float | None = None,
     device: str = "auto",
@@ -32,14 +33,15 @@ def stream(
         side: The side of every hand, if you know it.
         max_hands: The most hands to follow at once.
         mirrored: The source shows a mirror image. It is flipped back first.
-        intrinsics: fx,fy,cx,cy in pixels, or a file that holds them or the camera matrix.
+        smooth: Smooth each hand by its earlier frames. --no-smooth gives every frame's own reading.
+        intrinsics: fx,fy,cx,cy in pixels, or a file that holds them. A webcam is set to the size that they state.
         hand_length_mm: From the wrist to the tip of the straight middle finger. It fixes size and distance.
         device: auto, cpu or cuda.
     """
     camera, length_m = read_intrinsics(intrinsics), hand_length_mm and hand_length_mm / 1000
-    tracker = Tracker(
-        HandEstimator(checkpoint, device), camera=camera, hand_length_m=length_m, side=side, max_hands=max_hands
-    )
-    for number, (pixels, time_s) in enumerate(read_camera(int(source)) if source.isdecimal() else read_video(source)):
+    estimator = HandEstimator(checkpoint, device)
+    tracker = Tracker(estimator, camera=camera, hand_length_m=length_m, side=side, max_hands=max_hands, smooth=smooth)
+    frames = read_camera(int(source), camera.size_px if camera else None) if source.isdecimal() else read_video(source)
+    for number, (pixels, time_s) in enumerate(frames):
         hands = tracker.update(pixels[:, ::-1] if mirrored else pixels, time_s)
         print(json_line(TrackedFrame(number, time_s, hands)), end="", flush=True)

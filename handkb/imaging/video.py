@@ -1,5 +1,6 @@
 """Reading video files and cameras as upright frames with their true times, and writing H.264."""
 
+import logging
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ import cv2
 import numpy as np
 
 from handkb.imaging.crop import Image
+from handkb.imaging.truncation import is_cut
 from handkb.support.errors import MAX_FRAME_PIXELS, MAX_FRAMES, InputError, check_pixels, unreadable
 from handkb.support.files import atomic
 
@@ -26,6 +28,9 @@ _PHOTO_START = re.compile(
 )
 _SLACK_S = 0.5
 """A whole video may end this much, and a frame, before its header says."""
+_FIRST_FRAME_S = 3.0
+"""A webcam that has just been opened may fail for this long."""
+_log = logging.getLogger(__name__)
 
 
 class Frame(NamedTuple):
@@ -43,7 +48,12 @@ def is_video(path: Path) -> bool:
 
 
 def read_video(path: str | Path, mirrored: bool = False) -> Iterator[Frame]:
-    """Times count from the first frame. A phone's rotation, pixels that are not square and a mirror are undone."""
+    """Yield a file's frames as a player shows them, with times that count from the first.
+
+    Args:
+        path: The video. If it is cut short, an `InputError` follows the frames that it still holds.
+        mirrored: A player shows a mirror image, which is flipped back.
+    """
     with _opened(Path(path)) as (container, stream):
         first_s, last_s, step_s = None, -np.inf, 1 / float(stream.guessed_rate or 30)
         for number, frame in enumerate(_decoded(path, container, stream), 1):
@@ -51,26 +61,39 @@ def read_video(path: str | Path, mirrored: bool = False) -> Iterator[Frame]:
             _check_size(path, number, width, frame.height)
             stamp = frame.dts if container.format.name == "avi" else frame.pts  # AVI stores no time of showing.
             stamp_s = -np.inf if stamp is None else float(stamp * stream.time_base)
-            time_s = stamp_s if stamp_s > last_s + _TICK else max(last_s + step_s, 0)
-            first_s, last_s = time_s if first_s is None else first_s, time_s
-            pixels = np.rot90(frame.to_ndarray(format="rgb24", width=width), round(frame.rotation / 90))
-            yield Frame(np.ascontiguousarray(pixels[:, ::-1] if mirrored else pixels), time_s - first_s)
+            last_s = stamp_s if stamp_s > last_s + _TICK else max(last_s + step_s, 0)
+            if first_s is None:
+                first_s, reflected = last_s, _is_reflected(frame)
+            pixels = frame.to_ndarray(format="rgb24", width=width)
+            pixels = np.rot90(pixels[::-1] if reflected else pixels, round(frame.rotation / 90))
+            yield Frame(np.ascontiguousarray(pixels[:, ::-1] if mirrored else pixels), last_s - first_s)
         if first_s is None:
             raise InputError(f"{path}: the video has no frame")
 
 
+def _is_reflected(frame: Any) -> bool:
+    """Whether the display matrix mirrors. It then flips top and bottom, before it turns by `frame.rotation`."""
+    with suppress(KeyError, ValueError):  # There is none; or PyAV does not know another kind of the frame's side data.
+        return bool(np.linalg.det(np.frombuffer(frame.side_data["DISPLAYMATRIX"], np.int32).reshape(3, 3)[:2, :2]) < 0)
+    return False
+
+
 def _decoded(path: str | Path, container: Any, stream: Any) -> Iterator[Any]:
     """FFmpeg ends a cut file without a word. Sound counts towards its length, since it may outlast the pictures."""
-    end_s, length_s = 0.0, (container.duration or 0) / 1e6
+    start_s, end_s, length_s = (container.start_time or 0) / 1e6, 0.0, (container.duration or 0) / 1e6
+    states_no_length, half_a_frame = container.format.name in ("mpegts", "mpeg"), False
     for packet in container.demux():
         if packet.pts is not None:
             end_s = max(end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
         if packet.stream.index == stream.index:
             if packet.is_corrupt:
-                raise InputError(f"{path}: the video is cut short or damaged at {end_s:.1f} s")
-            yield from packet.decode()
-    if end_s < length_s - _SLACK_S - 1 / float(stream.average_rate or 30):
-        raise InputError(f"{path}: the video is cut short, at {end_s:.1f} of {length_s:.1f} s")
+                yield from stream.decode()  # The frames that the decoder still holds.
+                raise InputError(f"{path}: the video is cut short or damaged at {max(end_s - start_s, 0):.1f} s")
+            for frame in packet.decode():
+                half_a_frame = states_no_length and frame.is_corrupt
+                yield frame
+    if half_a_frame or is_cut(Path(path)) or end_s < length_s - _SLACK_S - 1 / float(stream.average_rate or 30):
+        raise InputError(f"{path}: the video is cut short at {max(end_s - start_s, 0):.1f} s")
 
 
 def _check_size(path: str | Path, frames: int, width: int, height: int) -> None:
@@ -91,16 +114,31 @@ def count_frames(path: Path) -> int:
         return int(stream.frames) or sum(packet.size > 0 for packet in container.demux(stream))
 
 
-def read_camera(index: int) -> Iterator[Frame]:
-    """As the camera sees it, not mirrored. It ends when the camera stops."""
+def read_camera(index: int, size_px: tuple[int, int] | None = None) -> Iterator[Frame]:
+    """Yield a webcam's frames as it sees them, not mirrored, until it stops. It is an `InputError` if none comes.
+
+    Args:
+        index: The webcam's number, from 0.
+        size_px: The width and height to ask for, such as `Camera.size_px`. A webcam that lacks it gives its nearest.
+    """
     capture = cv2.VideoCapture(index)
     try:
         if not capture.isOpened():
             raise InputError(f"camera {index}: cannot be opened; is it connected, allowed, and not in use?")
+        if size_px:
+            capture.set(cv2.CAP_PROP_FRAME_WIDTH, size_px[0])
+            capture.set(cv2.CAP_PROP_FRAME_HEIGHT, size_px[1])
         capture.set(cv2.CAP_PROP_BUFFERSIZE, 1)
-        started = time.monotonic()
-        while (read := capture.read())[0]:
-            yield Frame(cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB), time.monotonic() - started)
+        started_s = time.perf_counter()  # On Windows, `time.monotonic` ticks only every 16 ms.
+        while not (read := capture.read())[0]:
+            if time.perf_counter() - started_s > _FIRST_FRAME_S:
+                raise InputError(f"camera {index}: opens, but sends no frame; is it allowed, and not in use?")
+            time.sleep(0.05)
+        while read[0]:
+            time_s = time.perf_counter() - started_s
+            yield Frame(cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB), time_s)
+            read = capture.read()
+        _log.warning(f"camera {index}: stopped sending frames after {time_s:.1f} s")
     finally:
         capture.release()
 
@@ -132,18 +170,24 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     import av
 
     options = {"format_whitelist": _CONTAINERS, "max_pixels": str(MAX_FRAME_PIXELS)}
+    # A title need not be UTF-8. PyAV allows that by itself from 19 on, and refuses the argument.
+    lenient: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
         with path.open("rb") as file:
             if not file.peek(1):
                 raise InputError(f"{path}: the file is empty")
-            with av.open(file, "r", options=options, metadata_errors="replace") as container:
+            with av.open(file, "r", options=options, **lenient) as container:
                 if not container.streams.video or (stream := container.streams.video[0]).codec_context is None:
-                    raise InputError(f"{path}: holds no video that FFmpeg can decode")
+                    raise _undecodable(path, "holds no video that FFmpeg can decode")
                 _check_size(path, stream.frames, stream.width, stream.height)
                 yield container, stream
     except av.FFmpegError as error:
-        raise InputError(
-            f"{path}: not a readable video: MP4, MOV, MKV, WebM, AVI, MTS, MPG, WMV or FLV ({error.strerror})"
-        ) from error
+        cause = f"not a readable video: MP4, MOV, MKV, WebM, AVI, MTS, MPG, WMV or FLV ({error.strerror})"
+        raise _undecodable(path, cause) from error
     except OSError as error:
         raise unreadable(path, error) from error
+
+
+def _undecodable(path: Path, cause: str) -> InputError:
+    """A phone's MP4 has its index at the end, so a cut one cannot even be opened."""
+    return InputError(f"{path}: {'the video is cut short' if is_cut(path) else cause}")
