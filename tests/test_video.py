@@ -14,7 +14,6 @@ from handkb import InputError, Tracker, track_video
 from handkb.cli.main import main
 from handkb.imaging.photo import read_photo
 from handkb.imaging.video import Frame, read_video, video_writer
-from handkb.track import smoothing
 
 
 @pytest.fixture(scope="module")
@@ -63,34 +62,10 @@ def test_two_hands_keep_their_identities_when_one_leaves_and_comes_back_elsewher
         tracker.update(blank, 1.0)
 
 
-def filtered(values, sigmas):
-    states = [None]
-    for number, (value, sigma) in enumerate(zip(values, sigmas, strict=True)):
-        states.append(
-            smoothing.advance(states[-1], smoothing.Reading(np.full(57, value), np.full(57, sigma)), number / 30)
-        )
-    return (
-        np.array([state.mean[0, 0, 0] for state in run]) for run in (states[1:], smoothing.with_hindsight(states[1:]))
-    )
-
-
 def test_smoothing_leaves_a_short_pinch_closed(data, estimator):
     frames = Tracker(estimator).run(islice(read_video(data / "media/one_hand.mp4"), 335, 395))
     gaps_mm = [frame.hands[0].hand.pinch_mm["middle"].value for frame in frames]
     assert np.median(gaps_mm[25:44]) < 2 and min(gaps_mm[0], gaps_mm[-1]) > 40
-
-
-def test_smoothing_lowers_the_error_and_hindsight_lowers_it_more():
-    truth = 0.3 * np.sin(np.arange(200) / 20)
-    noisy = truth + np.random.default_rng(0).normal(0, 0.03, 200)
-    raw, live, both = (np.std(values - truth) for values in (noisy, *filtered(noisy, [0.03] * 200)))
-    assert both < 0.75 * live and live < 0.9 * raw
-
-
-def test_a_reading_with_wide_error_bars_moves_the_track_little():
-    jump = [0.0] * 20 + [0.1]
-    sure, unsure = (next(filtered(jump, [0.01] * 20 + [sigma]))[-1] for sigma in (0.01, 0.2))
-    assert sure > 0.05 and unsure < 0.01
 
 
 def test_jitter_and_lag_have_their_closed_forms():

@@ -12,6 +12,7 @@ import numpy as np
 
 from handkb.estimate.assembly import Estimate
 from handkb.estimate.fusion import joints_m
+from handkb.estimate.placement import FIT_SIGMA
 
 ACCELERATION, COASTING_S = 0.005, 0.6
 """The variance that the velocity of log depth gains in a second, and how long a velocity lasts."""
@@ -28,7 +29,7 @@ class DepthBias:
     def __init__(self, estimate: Estimate, time_s: float) -> None:
         self.time_s = time_s
         self._first = self._recent = _pose_features(estimate)
-        self._state = np.append(np.log(estimate.T_camera_wrist[2, 3]), np.zeros(12))
+        self._state = np.append(np.log(abs(estimate.T_camera_wrist[2, 3])), np.zeros(12))
         """Log depth, its velocity, the rest, and the slopes."""
         self._covariance = np.diag([0.01, 0.001, 0, *[SLOPE_SIGMA**2] * 10])
 
@@ -48,6 +49,12 @@ class DepthBias:
         transform, centre_m = estimate.T_camera_wrist.copy(), joints_m(estimate).mean(0)
         transform[:3, 3] += centre_m / centre_m[2] * depth_m * np.expm1(-row[2:] @ self._state[2:])
         return replace(estimate, T_camera_wrist=transform)
+
+
+def with_depth_doubt(estimate: Estimate) -> Estimate:
+    """Its depth's interval also allows for the bias of its pose, which the filter cannot tell from a reach."""
+    bias = 1.645 * SLOPE_SIGMA * np.linalg.norm(_pose_features(estimate))
+    return replace(estimate, wrist_reach=float(np.hypot(estimate.wrist_reach or 1.645 * FIT_SIGMA, bias)))
 
 
 def _pose_features(estimate: Estimate) -> np.ndarray:

@@ -1,89 +1,85 @@
-"""A constant-velocity Kalman filter for each of a hand's parameters, and Rauch, Tung and Striebel's backward pass.
+"""A Wiener filter on a sliding window, which takes out jitter and leaves taps and tremor.
 
-A reading counts for less where its error bars are wide, so a hidden finger coasts while the others follow.
+Each parameter's last `WINDOW` readings are split into vibrations, from slow to fast. Noise spreads evenly over them
+and motion does not, so the fast ones tell the noise's power N. A vibration of power P keeps the share 1 - N / P.
+A frame is smoothed by the one window that ends with it, or, with hindsight, by all the windows that hold it.
 """
 
-from collections.abc import Sequence
+from collections import deque
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from handkb.estimate.assembly import Estimate
-from handkb.hand.alignment import nearest_rotation
-from handkb.hand.skeleton import bone_length_m
-
-_COUNTS = (45, 9, 2, 1)
-"""Angles; the entries of the wrist's rotation; the ray to the middle knuckle; the logarithm of its depth."""
-NOISE_SHARES = (0.16, 0.16, 0.1, 0.16)
-"""Most of an error stays from frame to frame. These shares of the error bars count as noise."""
-TOUCH_SHARE = 0.5
-"""A touch says where its digits are, which leaves this share of their noise. It keeps a short pinch closed."""
-ACCELERATIONS = np.repeat([0.5, 0.3, 0.03, 0.02], _COUNTS)
-"""Variance gained by each velocity in a second."""
-SURPRISE, MAX_BOOST = 1.5, 100.0
-"""Readings that miss by more than this many deviations mean a real move, and raise the accelerations."""
+WINDOW, MIN_WINDOW = 16, 4
+"""In frames, at any frame rate."""
 MAX_GAP_S = 0.4
-_GROUPS = np.concatenate([np.arange(5).repeat(9), [5] * 9, [6, 6, 7]])
-"""The parameters of a digit, of the turn, and of the place each start to move together."""
+"""Frames that are further apart say nothing of each other."""
+MARGIN = 6.0
+"""Chance makes some vibrations of pure noise this much stronger than the quietest band."""
+MAX_NOISE = 0.15
+"""As a share of a reading's 90 % bound. Most of an error stays from frame to frame, so whatever is larger is motion,
+however fast. This keeps the taps of a slow camera."""
 
 
 class Reading(NamedTuple):
-    values: Float[np.ndarray, "57"]
-    sigmas: Float[np.ndarray, "57"]
+    """One frame's parameters, with their 90 % bounds."""
+
+    values: Float[np.ndarray, " parameters"]
+    bounds: Float[np.ndarray, " parameters"]
 
 
-class State(NamedTuple):
-    time_s: float
-    mean: Float[np.ndarray, "57 2 1"]
-    """Each parameter and its velocity."""
-    covariance: Float[np.ndarray, "57 2 2"]
-    predicted: Float[np.ndarray, "57 2 1"] | None = None
-    gain: Float[np.ndarray, "57 2 2"] | None = None
-    """What a correction of this state says of the one before. A first state has neither."""
+class Smoother:
+    """Smooths one hand, from its first frame to the next gap of more than `MAX_GAP_S`."""
+
+    def __init__(self, hindsight: bool) -> None:
+        self._hindsight, self._weights = hindsight, np.empty(0)
+        self._frames: deque[tuple[float, Reading, np.ndarray]] = deque(maxlen=WINDOW)
+
+    def add(self, reading: Reading, time_s: float) -> Float[np.ndarray, " parameters"]:
+        """Returns the next frame's smoothed values. With hindsight, later calls go on improving that array."""
+        self._frames.append((time_s, reading, newest := reading.values.copy()))
+        if len(self._frames) < MIN_WINDOW:
+            return newest
+        times_s, readings, results = zip(*self._frames, strict=True)
+        values, noise = _filtered(np.array(times_s), *np.array(readings).swapaxes(0, 1))
+        if not self._hindsight:
+            return np.asarray(values[-1])
+        # A window counts most at its middle, and little if it holds a jump, which would ripple into its other frames.
+        weights = np.hanning(len(values) + 2)[1:-1, None] / (noise + 1e-12)
+        totals = weights.copy()
+        if len(self._weights) == WINDOW:  # Until then, the longest window alone counts.
+            totals[:-1] += self._weights[1:]
+        self._weights, before = totals, np.array(results)
+        for result, mean in zip(results, before + weights / totals * (values - before), strict=True):
+            result[:] = mean
+        return newest
 
 
-def reading_of(estimate: Estimate) -> Reading:
-    """Its noise comes from the estimate's own variances, which no joint limit has cut short."""
-    (x, y, depth), skeleton, bounds = estimate.knuckle_m, estimate.skeleton, estimate.bars.whole
-    place = [x / depth, y / depth, np.log(depth)]
-    values = np.concatenate([skeleton.pose.ravel(), estimate.T_camera_wrist[:3, :3].ravel(), place])
-    radius_m, length_m = bounds.joint_mm.mean() / 1000, bone_length_m(skeleton.joints_m)
-    touching = estimate.contacts.touching > 0
-    angles_rad = np.radians(bounds.angle_deg).ravel() * np.where([touching.any(), *touching], TOUCH_SHARE, 1).repeat(9)
-    reaches = (angles_rad, *np.array([2 / length_m, 1 / depth, 2 / length_m]) * radius_m)
-    sigmas = [share * np.broadcast_to(reach, n) for share, reach, n in zip(NOISE_SHARES, reaches, _COUNTS, strict=True)]
-    return Reading(values, np.concatenate(sigmas) + 1e-5)
+def _filtered(
+    times_s: Float[np.ndarray, " frames"],
+    values: Float[np.ndarray, "frames parameters"],
+    bounds: Float[np.ndarray, "frames parameters"],
+) -> tuple[Float[np.ndarray, "frames parameters"], Float[np.ndarray, " parameters"]]:
+    """Returns the window without its noise, and the power of the quieter of its two fastest quarters."""
+    steps_s = np.diff(times_s)
+    vibrations, pooling, bands = _vibrations(tuple((steps_s / steps_s.max()).round(2).clip(0.01).tolist()))
+    amplitudes = vibrations.T @ values
+    powers = amplitudes**2
+    floor = (bands @ powers).min(0)
+    noise = np.minimum(MARGIN * floor, (MAX_NOISE * bounds.mean(0)) ** 2)
+    return values - vibrations @ (amplitudes * np.minimum(noise / (pooling @ powers + 1e-18), 1)), floor
 
 
-def parameters(state: State) -> tuple[Float[np.ndarray, "15 3"], Float[np.ndarray, "3 3"], Float[np.ndarray, "3"]]:
-    """The pose, the wrist's rotation, and the middle knuckle in the camera's frame."""
-    pose, rotation, ray, depth = np.split(state.mean[:, 0, 0], np.cumsum(_COUNTS[:-1]))
-    return pose.reshape(15, 3), nearest_rotation(rotation.reshape(3, 3)), np.append(ray, 1) * np.exp(depth)
+@lru_cache(maxsize=2 * WINDOW)
+def _vibrations(steps: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the vibrations of frames with these steps between them, and two ways to average their powers.
 
-
-def advance(state: State | None, reading: Reading, time_s: float) -> State:
-    values, noise = reading.values, reading.sigmas**2
-    if state is None or (dt := time_s - state.time_s) > MAX_GAP_S:
-        covariance = np.stack([noise, ACCELERATIONS], 1)[..., None] * np.eye(2)
-        return State(time_s, np.stack([values, 0 * values], 1)[..., None], covariance)
-    step = np.array([[1, dt], [0, 1]])
-    predicted, carried = step @ state.mean, step @ state.covariance @ step.T
-    drift = ACCELERATIONS[:, None, None] * np.array([[dt**3 / 3, dt**2 / 2], [dt**2 / 2, dt]])
-    miss = values - predicted[:, 0, 0]
-    surprise = np.zeros(_GROUPS.max() + 1)
-    np.maximum.at(surprise, _GROUPS, miss**2 / (carried[:, 0, 0] + drift[:, 0, 0] + noise))
-    prior = carried + drift * (surprise / SURPRISE**2).clip(1, MAX_BOOST)[_GROUPS, None, None]
-    weight = prior[:, :, :1] / (prior[:, :1, :1] + noise[:, None, None])
-    gain = state.covariance @ step.T @ np.linalg.inv(prior)
-    return State(time_s, predicted + weight * miss[:, None, None], prior - weight @ prior[:, :1], predicted, gain)
-
-
-def with_hindsight(states: Sequence[State]) -> list[State]:
-    """Each state given the later ones too. Only the means are corrected."""
-    smoothed = list(states)
-    for n in reversed(range(1, len(states))):
-        if (gain := states[n].gain) is not None:
-            mean = states[n - 1].mean + gain @ (smoothed[n].mean - states[n].predicted)
-            smoothed[n - 1] = states[n - 1]._replace(mean=mean)
-    return smoothed
+    The vibrations are those of a chain whose links are weaker for longer steps: cosines, if the steps are even. The
+    constant one is left out. The first average is of each one's neighbours, and the second of the two fastest quarters.
+    """
+    links = np.diff(np.eye(len(steps) + 1), axis=0)
+    vibrations, order = np.linalg.eigh(links.T / steps @ links)[1][:, 1:], np.arange(len(steps))
+    pooling, bands = np.exp(-0.5 * (order[:, None] - order) ** 2), order[::-1] // (len(vibrations) // 4) == [[0], [1]]
+    return vibrations, pooling / pooling.sum(1, keepdims=True), bands / bands.sum(1, keepdims=True)

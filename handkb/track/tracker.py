@@ -1,33 +1,34 @@
 """Hands in video: `Tracker` for live frames, and `track_video` for a file, which it smooths in both directions."""
 
-import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from handkb.compat import renamed
 from handkb.estimate.assembly import Estimate
 from handkb.estimate.estimator import HandEstimator, check_side
 from handkb.estimate.hand import Hand
 from handkb.estimate.placement import check_length
-from handkb.hand.alignment import nearest_rotation
 from handkb.hand.camera import CameraLike, as_camera
 from handkb.hand.skeleton import Side
 from handkb.imaging.photo import PhotoLike, read_photo
 from handkb.imaging.video import Frame, read_video
 from handkb.support.errors import InputError
 from handkb.support.threads import one_blas_thread
-from handkb.track import smoothing
-from handkb.track.depth_bias import DepthBias
-from handkb.track.following import SHAPE_FRAMES, Follower, Observation
+from handkb.track.clock import Clock
+from handkb.track.depth_bias import DepthBias, with_depth_doubt
+from handkb.track.following import SHAPE_FRAMES, Follower, Observation, Track
+from handkb.track.parameters import reading_of, with_values
+from handkb.track.smoothing import MAX_GAP_S, WINDOW, Smoother
 
-LOOK_AHEAD = SHAPE_FRAMES + 5
-"""Frames that are held back from a file. Later ones would change a frame by nothing that shows."""
+LOOK_AHEAD = max(2 * SHAPE_FRAMES, WINDOW)
+"""Frames that are held back from a file, so that a hand that is seen in half of them has its final shape."""
 MAX_FILLED_S = 1 / 3 + 1e-3
 """From the first frame without the hand to the next with it. Containers round their times."""
-_Filtered = list[tuple[Observation, smoothing.State]]
 
 
 class TrackedHand(NamedTuple):
@@ -48,9 +49,21 @@ class _Frame(NamedTuple):
     estimates: dict[int, Estimate]
 
 
+class _Pending(NamedTuple):
+    track: Track
+    shown: Estimate
+    values: np.ndarray | None
+    """Its smoothed parameters. None if it is not smoothed."""
+
+    def estimate(self) -> Estimate:
+        track, shown, values = self
+        return shown if values is None else with_values(shown, values, track.shape, track.scale)
+
+
 class Tracker:
     """Follows up to `max_hands` through one video. The other options are those of `HandEstimator.predict`.
 
+    Times are in seconds. Smoothing keeps taps and tremor; without `smooth`, each frame's hands are as it shows them.
     With `fill_gaps`, `run` interpolates a hand that is lost for up to a third of a second, and marks it as `filled`.
     """
 
@@ -70,14 +83,14 @@ class Tracker:
             raise InputError(f"max_hands must be at least 1, not {max_hands}")
         self._length_m, self._smooth, self._fill_gaps = check_length(hand_length_m), smooth, fill_gaps
         self._follower = Follower(estimator or HandEstimator(), as_camera(camera), check_side(side), max_hands)
-        self._states: dict[tuple[int, Side], smoothing.State] = {}
-        self._biases: dict[tuple[int, Side], DepthBias] = {}
-        self._time_s = -math.inf
+        self._filters: dict[tuple[int, Side], tuple[float, DepthBias, Smoother]] = {}
+        """For each hand, with the time at which it was last seen."""
+        self._clock = Clock(check_unit=smooth)
 
     @one_blas_thread()
     def update(self, image: PhotoLike, time_s: float) -> list[TrackedHand]:
         """The hands of the next frame, smoothed by the earlier frames alone."""
-        return self._hands(self._smoothed(self._filter(self._observe(image, time_s), time_s)))
+        return self._hands(_estimates(self._filter(self._observe(image, time_s), time_s, hindsight=False)))
 
     def run(self, frames: Iterable[Frame]) -> Iterator[TrackedFrame]:
         """The hands of every frame. Later frames smooth them too, and correct their sides."""
@@ -87,9 +100,7 @@ class Tracker:
 
     @one_blas_thread()
     def _observe(self, image: PhotoLike, time_s: float) -> list[Observation]:
-        if not self._time_s < time_s < math.inf:
-            raise InputError(f"time_s must grow from frame to frame, but {time_s} follows {self._time_s}")
-        self._time_s = time_s
+        self._clock.advance(time_s)
         return self._follower.step(read_photo(image), time_s)
 
     def observations(self, frames: Iterable[Frame]) -> Iterator[tuple[float, list[Observation]]]:
@@ -102,46 +113,27 @@ class Tracker:
         yield from waiting
 
     def _with_hindsight(self, frames: Iterable[tuple[float, list[Observation]]]) -> Iterator[_Frame]:
-        held: list[tuple[int, float, _Filtered]] = []
+        held: deque[tuple[int, float, list[_Pending]]] = deque()
         for number, (time_s, observations) in enumerate(frames):
-            held.append((number, time_s, self._filter(observations, time_s)))
-            if len(held) == 2 * LOOK_AHEAD:
-                yield from self._release(held, LOOK_AHEAD)
-                del held[:LOOK_AHEAD]
-        yield from self._release(held, len(held))
+            held.append((number, time_s, self._filter(observations, time_s, hindsight=True)))
+            if len(held) > LOOK_AHEAD:
+                number, time_s, hands = held.popleft()
+                yield _Frame(number, time_s, _estimates(hands))
+        yield from (_Frame(number, time_s, _estimates(hands)) for number, time_s, hands in held)
 
-    def _filter(self, observations: list[Observation], time_s: float) -> _Filtered:
-        self._states = {n: state for n, state in self._states.items() if time_s - state.time_s <= smoothing.MAX_GAP_S}
-        self._biases = {key: bias for key, bias in self._biases.items() if key in self._states}
-        filtered = []
-        for seen in sorted(observations, key=lambda seen: seen.track.identity):
-            key, (_, estimate) = (seen.track.identity, seen.track.side), seen.tracked()
-            if estimate.scale is None and estimate.T_camera_wrist[2, 3] > 0:  # Triangulated depths have no such bias.
-                self._biases[key] = self._biases.get(key) or DepthBias(estimate, time_s)
-                estimate = self._biases[key].removed(estimate, time_s)
-            reading = smoothing.reading_of(estimate)
-            self._states[key] = state = smoothing.advance(self._states.get(key), reading, time_s)
-            filtered.append((seen, state))
-        return filtered
-
-    def _release(self, held: list[tuple[int, float, _Filtered]], count: int) -> Iterator[_Frame]:
-        states: dict[int, list[smoothing.State]] = {}
-        for *_, hands in held:
-            for seen, state in hands:
-                states.setdefault(seen.track.identity, []).append(state)
-        smoothed = {identity: iter(smoothing.with_hindsight(rows)) for identity, rows in states.items()}
-        for number, time_s, hands in held[:count]:
-            yield _Frame(
-                number, time_s, self._smoothed((seen, next(smoothed[seen.track.identity])) for seen, _ in hands)
-            )
-
-    def _smoothed(self, pairs: Iterable[tuple[Observation, smoothing.State]]) -> dict[int, Estimate]:
-        estimates = {}
-        for seen, state in pairs:
-            (identity, estimate), (pose, rotation, knuckle_m) = seen.tracked(), smoothing.parameters(state)
-            sized = replace(estimate, scale=seen.track.scale)
-            estimates[identity] = sized.moved(pose, seen.track.shape, rotation, knuckle_m) if self._smooth else estimate
-        return estimates
+    def _filter(self, observations: list[Observation], time_s: float, hindsight: bool) -> list[_Pending]:
+        if not self._smooth:
+            return [_Pending(seen.track, seen.tracked()[1], None) for seen in observations]
+        self._filters = {key: each for key, each in self._filters.items() if time_s - each[0] <= MAX_GAP_S}
+        pending = []
+        for seen in observations:
+            key, (_, shown) = (seen.track.identity, seen.track.side), seen.tracked()
+            _, bias, smoother = self._filters.get(key) or (time_s, DepthBias(shown, time_s), Smoother(hindsight))
+            self._filters[key], placed = (time_s, bias, smoother), shown
+            if shown.scale is None and shown.T_camera_wrist[2, 3] > 0:  # Triangulated depths have no such bias.
+                shown, placed = with_depth_doubt(shown), bias.removed(shown, time_s)
+            pending.append(_Pending(seen.track, shown, smoother.add(reading_of(placed), time_s)))
+        return pending
 
     def _hands(self, estimates: dict[int, Estimate]) -> list[TrackedHand]:
         return [TrackedHand(identity, estimates[identity].hand(self._length_m)) for identity in sorted(estimates)]
@@ -149,6 +141,10 @@ class Tracker:
 
 def track_video(path: str | Path, tracker: Tracker | None = None) -> Iterator[TrackedFrame]:
     return (tracker or Tracker()).run(read_video(path))
+
+
+def _estimates(hands: list[_Pending]) -> dict[int, Estimate]:
+    return {hand.track.identity: hand.estimate() for hand in hands}
 
 
 def _with_gaps_filled(frames: Iterable[_Frame]) -> Iterator[_Frame]:
@@ -169,9 +165,11 @@ def _with_gaps_filled(frames: Iterable[_Frame]) -> Iterator[_Frame]:
 
 
 def _between(first: Estimate, second: Estimate, share: float) -> Estimate:
-    """It has the error bars of the less sure of the two."""
-    ends = ((*end.skeleton[:2], end.T_camera_wrist[:3, :3], end.knuckle_m) for end in (first, second))
-    pose, shape, rotation, knuckle_m = (one + share * (other - one) for one, other in zip(*ends, strict=True))
+    """Its error bars are those of the less sure of the two, grown by how far it is from that one."""
+    ends = ((reading_of(end).values, end.skeleton.shape) for end in (first, second))
+    values, shape = (one + share * (other - one) for one, other in zip(*ends, strict=True))
     less_sure = max(first, second, key=lambda end: end.bars.whole.joint_mm.mean())
-    between = less_sure.moved(pose, shape, nearest_rotation(rotation), knuckle_m)
-    return replace(between, filled=True, verdict="uncertain", reason="it was not seen in this frame, and is filled in")
+    filled = replace(
+        less_sure, filled=True, verdict="uncertain", reason="it was not seen in this frame, and is filled in"
+    )
+    return with_values(filled, values, shape, filled.scale)
