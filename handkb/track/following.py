@@ -1,5 +1,6 @@
 """Who is who in a video, and of which side. A hand is read where it last was; the detector runs now and then."""
 
+import math
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import NamedTuple
@@ -68,7 +69,10 @@ def _towards(side: Side) -> int:
 DETECT_EVERY_S, SEARCH_EVERY_S = 0.25, 1.0
 """Between looks for one more hand, and between thorough searches while there is none."""
 BRIEF_S, REMEMBERED_S = 0.5, 30.0
-"""After a brief loss, a hand in the same place is the same hand. After a longer one, a hand of the same side is."""
+"""During a brief loss the detector looks in every frame, and a hand nearby is the same hand. After a longer one, a hand
+of the same side is."""
+MAX_LEAP = 3.0
+"""In widths of the hand's crop: about an arm's length."""
 SHAPE_FRAMES = 25
 """A track's shape is the mean of its first readings, and then stays."""
 
@@ -99,6 +103,21 @@ class Track:
     def shape(self) -> np.ndarray:
         return np.asarray(np.mean(self.shapes[self.side], 0))
 
+    def distance(self, detection: Detection) -> float:
+        """From where it was last seen, in widths of the larger of their crops."""
+        last, new = self.detection.crop(), detection.crop()
+        return math.dist(last.centre_px, new.centre_px) / max(last.size_px, new.size_px)
+
+    def may_be(self, detection: Detection) -> bool:
+        """Whether it can be this hand, a moment after it was lost.
+
+        Once its side is settled, that finds it again anywhere. Until then it may have leapt, unless the sides conflict.
+        """
+        odds, total = detection.right_odds, self.evidence.total
+        if self.evidence.settled or (odds * total < 0 and min(abs(odds), abs(total)) > CLEAR_ODDS):
+            return self.detection.covers(detection.crop().centre_px)
+        return self.distance(detection) <= MAX_LEAP
+
 
 class Observation(NamedTuple):
     track: Track
@@ -128,9 +147,10 @@ class Follower:
         self._lost = [track for track in self._lost if time_s - track.seen_s <= REMEMBERED_S]
         for track in self._lost:
             track.evidence.settled |= time_s - track.seen_s > BRIEF_S
-        due = not self._live or len(self._live) < len(before) or time_s - self._detected_s >= DETECT_EVERY_S
+        missed = len(self._live) < len(before) or any(time_s - t.seen_s <= BRIEF_S for t in self._lost)
+        due = not self._live or missed or time_s - self._detected_s >= DETECT_EVERY_S
         if due and len(self._live) < self._max_hands:
-            for detection in self._detect(photo, time_s)[: self._max_hands - len(self._live)]:
+            for detection in self._detect(photo, time_s, missed)[: self._max_hands - len(self._live)]:
                 self._live.append(self._adopt(photo, detection, time_s))
         self._live.sort(key=lambda track: track.identity)
         return self._observe(photo) if self._live else []
@@ -153,18 +173,24 @@ class Follower:
         if track.side != before or not track.identity:
             self._identify(track)
 
-    def _detect(self, photo: Photo, time_s: float) -> list[Detection]:
+    def _detect(self, photo: Photo, time_s: float, missed: bool) -> list[Detection]:
+        """New hands. One that was `missed` a moment ago is sought beside the others as in a photo."""
         self._detected_s, detector = time_s, self._estimator.detector
         if not self._live and time_s - self._searched_s >= SEARCH_EVERY_S:
             self._searched_s = time_s
             return detector.find_all(photo.brightened, self._side, self._estimator.thorough)
-        return detector.find_more(photo.brightened, [track.detection for track in self._live], self._side)
+        known = [track.detection for track in self._live]
+        if (found := detector.find_more(photo.brightened, known, self._side)) or not (missed and known):
+            return found
+        return [new for new in detector.find_all(photo.brightened, self._side) if not any(map(new.is_same_hand, known))]
 
     def _adopt(self, photo: Photo, detection: Detection, time_s: float) -> Track:
         recent = (t for t in self._lost if time_s - t.seen_s <= BRIEF_S and not t.evidence.is_refuted())
-        if track := next((t for t in recent if t.detection.covers(detection.crop().centre_px)), None):
+        if near := [t for t in recent if t.may_be(detection)]:
+            track = min(near, key=lambda t: t.distance(detection))
             self._lost.remove(track)
-        track = track or Track(detection, time_s, SideEvidence.of(self._side))
+        else:
+            track = Track(detection, time_s, SideEvidence.of(self._side))
         self._see(track, photo, detection, time_s)
         return track
 
@@ -174,9 +200,7 @@ class Follower:
             self._lost.append(track.earlier)
             track.identity, track.earlier = 0, None
         if known := [lost for lost in self._lost if lost.side == track.side and lost.evidence.settled]:
-            track.earlier = min(
-                known, key=lambda t: np.linalg.norm(t.detection.keypoints_px - track.detection.keypoints_px)
-            )
+            track.earlier = min(known, key=lambda lost: lost.distance(track.detection))
             self._lost.remove(track.earlier)
             track.identity, track.shapes[track.side] = track.earlier.identity, track.earlier.shapes[track.side]
             track.earlier.earlier = None  # Or every track that there ever was would be kept.
