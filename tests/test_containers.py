@@ -5,12 +5,14 @@ import json
 import struct
 
 import av
+import cv2
 import numpy as np
 import pytest
-from conftest import run
+from conftest import CLIP_GAP, CLIP_TIMES_S, run
 from PIL import Image
 
 from handkb import InputError, read_video
+from handkb.export.exports import EXPORTS
 
 FRAMES, ONE = 30, 1 << 16
 KINDS = {
@@ -131,3 +133,17 @@ def test_a_still_cameras_motion_jpeg_with_exif_in_each_frame_is_read(tmp_path):
             packet.stream, packet.time_base, packet.pts, packet.dts = stream, stream.time_base, number, number
             file.mux(packet)
     assert [np.abs(pixels - [0, 128, 128]).max() < 5 for pixels, _ in read_video(path)] == [True] * 3
+
+
+@pytest.mark.parametrize("name", ["plain.mp4", "latin1_title.avi"])
+def test_real_clips_give_as_many_frames_as_opencv_reads(data, name):
+    count = cv2.VideoCapture(str(path := data / "cases/codecs" / name)).get(cv2.CAP_PROP_FRAME_COUNT)
+    assert len(list(read_video(path))) == count > 0
+
+
+def test_a_clip_comes_out_with_every_export_and_an_overlay_at_its_own_times(clip, tmp_path):
+    assert run("predict", clip, "--out", tmp_path, "--export", *EXPORTS) == 0
+    lines = [json.loads(line) for line in (tmp_path / "clip.jsonl").read_text().splitlines()]
+    assert [line["frame"] for line in lines if not line["hands"]] == list(CLIP_GAP)
+    overlay = list(read_video(tmp_path / "clip.overlay.mp4"))
+    np.testing.assert_allclose([frame.time_s for frame in overlay], CLIP_TIMES_S, atol=1e-4)

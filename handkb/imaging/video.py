@@ -150,13 +150,14 @@ def video_writer(path: Path) -> Iterator[Callable[[Frame], None]]:
 
     with atomic(path) as temporary, av.open(f"file:{temporary}", "w", "mp4", {"movflags": "+faststart"}) as container:
         stream = container.add_stream("libx264", 30, {"preset": "veryfast", "crf": "21", "bf": "0"})
-        stream.pix_fmt, stream.codec_context.time_base, numbers = "yuv420p", _TICK, count()
+        codec, numbers = stream.codec_context, count()
+        codec.pix_fmt, codec.time_base = "yuv420p", _TICK
 
         def write(frame: Frame) -> None:
             height, width = frame.pixels.shape[:2]
             even = np.pad(frame.pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
             if not next(numbers):
-                stream.height, stream.width = even.shape[:2]
+                codec.height, codec.width = even.shape[:2]
             picture = av.VideoFrame.from_ndarray(even, "rgb24")
             picture.pts, picture.time_base = round(frame.time_s / _TICK), _TICK
             container.mux(stream.encode(picture))
@@ -169,17 +170,18 @@ def video_writer(path: Path) -> Iterator[Callable[[Frame], None]]:
 def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     import av
 
-    options = {"format_whitelist": _CONTAINERS, "max_pixels": str(MAX_FRAME_PIXELS)}
     # A title need not be UTF-8. PyAV allows that by itself from 19 on, and refuses the argument.
     lenient: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
         with path.open("rb") as file:
             if not file.peek(1):
                 raise InputError(f"{path}: the file is empty")
-            with av.open(file, "r", options=options, **lenient) as container:
+            # Given `options` for all streams, PyAV up to 17.0 crashes on an MPG, whose header lists none.
+            with av.open(file, "r", container_options={"format_whitelist": _CONTAINERS}, **lenient) as container:
                 if not container.streams.video or (stream := container.streams.video[0]).codec_context is None:
                     raise _undecodable(path, "holds no video that FFmpeg can decode")
-                _check_size(path, stream.frames, stream.width, stream.height)
+                _check_size(path, stream.frames, stream.codec_context.width, stream.codec_context.height)
+                stream.codec_context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
                 yield container, stream
     except av.FFmpegError as error:
         cause = f"not a readable video: MP4, MOV, MKV, WebM, AVI, MTS, MPG, WMV or FLV ({error.strerror})"
