@@ -73,6 +73,8 @@ def test_an_npz_file_keeps_its_lens(tmp_path):
         ("600,5;610;320,5;240", "comma in 600,5"),
         ("600,523;610,412;320;240", "comma in 600,523"),
         ("600,5\t0\t320,5\n0\t610\t240\n0\t0\t1", "comma in 600,5"),
+        ("fx,fy,cx,cy,k1\n600,610,320,240,(0.3)", "line 2 holds .*minus"),
+        ("fx,fy,cx,cy\n,610,320,240", "no number for fx"),
         (NAMED + "k1: -0,3", "comma in 0,3"),
         ('fx,fy,cx,cy\n"1,615.5","1,616.25",960.5,540.75', "comma in 1,615.5.*thousands separator"),
         ("fx,fy,cx,cy\n1,615.5,1,616.25,960.5,540.75", "line 2 has 6 cells for 4 columns"),

@@ -48,7 +48,7 @@ def test_a_list_gives_its_points(tmp_path, text):
     "text",
     [
         rows("{x},{y}", missing=","),
-        rows("{x},{y}", "x,y", ",") + ",\n",
+        rows("{x},{y}", "x,y\n  ", ",") + ",\n",
         rows("{n},{x},{y}", ",x,y", "4,,"),
         rows("{x};{y}", "x;y", "NA;NA"),
         json.dumps([None if n == 4 else point for n, point in enumerate(POINTS.tolist())]),

@@ -41,6 +41,15 @@ def test_labels_with_a_mark_backslashes_and_numbers_as_text(folder, save, name):
     assert (album, side, points.tolist()) == (folder / "my photos", "left", POINTS.tolist())
 
 
+@pytest.mark.parametrize(
+    ("line", "field"), [({"photo": None, "hands": []}, "photo"), ({"photo": "a", "hands": {}}, "hands")]
+)
+def test_a_label_field_of_another_type_is_named(tmp_path, line, field):
+    (tmp_path / "a.jsonl").write_text('{"format": 1, "photos": "."}\n' + json.dumps(line))
+    with pytest.raises(InputError, match=rf"a.jsonl, line 2: .*\$\.{field}"):
+        read_labels(tmp_path / "a.jsonl")
+
+
 def test_coco_with_a_mark_and_numbers_as_text(folder, save):
     annotation = {"image_id": "7", "keypoints": POINTS.ravel().astype(str).tolist()}
     content = {"images": [{"id": 7, "file_name": "sub\\é.jpg"}], "annotations": [annotation]}

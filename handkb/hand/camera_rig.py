@@ -74,7 +74,9 @@ def read_rig(path: str | Path, unit: Unit | None = None) -> CameraRig:
         found = _calibrated(fields)
         transforms = _poses(found, fields, "" if whole or partner == path else f"; put {partner.name} beside it")
         baseline = max(np.linalg.norm(transform[:3, 3]) for transform in relative_transforms(transforms))
-        stated = next((str(fields[key]).strip().lower() for key in fields if key.lower() in ("unit", "units")), "")
+        stated = next(
+            (str(fields[key] or "").strip().lower() for key in fields if key.lower() in ("unit", "units")), ""
+        )
         if stated and (stated not in METRES or unit not in (None, stated)):
             raise InputError(f"its unit is {stated!r:.40}; expected {unit or ' or '.join(METRES)}")
     in_metres = any(each.table.keys() & {"rotation_count", "T_cn_cnm1"} for each in found)
@@ -165,9 +167,11 @@ def _array(table: Fields, name: str, *counts: int) -> np.ndarray:
 
 def _name(found: Found) -> str:
     """A table may be named by a bare number, as Caliscope's are. The 1 of OpenCV's M1 names no file."""
+    if (name := found.table.get("name")) is not None:
+        return str(name).strip()
     if found.name.isdecimal():
-        return str(found.table.get("name", f"cam_{found.name}" if found.table else ""))
-    return str(found.table.get("name", found.name))
+        return f"cam_{found.name}" if found.table else ""
+    return found.name
 
 
 def _named(names: list[str], stems: list[str]) -> dict[int, int]:

@@ -93,6 +93,7 @@ def find_cameras(
     groups = _sorted_fields(fields)
     shared = {kind: field for kind, field in (above or {}).items() if kind not in _PINHOLE} | groups.get("", {})
     labels = [label for label, known in groups.items() if known.keys() & {"fx", "focal", "matrix"}]
+    labels = labels or [label for label, known in groups.items() if "fy" in known]
     labels = _streams([label for label in labels if not re.search(_UNDISTORTED, label)], colour_only)
     cameras = {label: camera for label in labels if (camera := _camera(shared | groups[label]))}
     for label, camera in cameras.items():
@@ -181,7 +182,7 @@ def _camera(known: _Known) -> Camera | None:
         camera = Camera.from_matrix(square.T if square[2, :2].any() else square)  # MATLAB and Open3D transpose it.
     elif numbers:
         camera = Camera(numbers[0], numbers[1], numbers[2], numbers[3])
-    elif "fx" in known:
+    elif len(missing) == 1 or "fx" in known:
         raise InputError(f"holds no number for {' or '.join(missing)}")
     else:
         return None

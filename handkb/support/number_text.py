@@ -41,6 +41,8 @@ def named_rows(text: str, *columns: str) -> list[dict[str, str]] | None:
     for number, row in enumerate(rows, start + 1):
         if any(row[len(names) :]):
             raise InputError(f"line {number} has {len(row)} cells for {len(names)} columns; is a comma in a number?")
+        if bracketed := [cell for cell in row if re.fullmatch(r"\s*\(\d*\.\d+\)\s*", cell)]:
+            raise InputError(f"line {number} holds {bracketed[0]}; write a negative number with a minus, not brackets")
     if twice := [name for name in columns if names.count(name) > 1]:
         raise InputError(f"has two columns named {twice[0]}")
-    return [dict(zip(names, row, strict=False)) for row in rows if row]
+    return [dict(zip(names, row, strict=False)) for row in rows if len(row) > 1 or "".join(row).strip()]

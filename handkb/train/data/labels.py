@@ -15,6 +15,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 from jaxtyping import Float
 
@@ -84,6 +85,11 @@ class Labels:
     source: Source = Source()
 
 
+class _Photo(msgspec.Struct):
+    photo: str | int
+    hands: list[dict[str, Any]]
+
+
 def header_line(path: Path, album: Path, labeller: str, source: Source = Source()) -> str:
     try:
         location = Path(os.path.relpath(album.resolve(), path.resolve().parent))
@@ -126,9 +132,10 @@ def read_labels(path: Path) -> Labels:
                 if labels is None:
                     labels = _header(record, path.resolve().parent)
                 else:
-                    name = _portable(str(record["photo"]), labels.album)
-                    labels.photos.setdefault(name, []).extend(map(_hand, record["hands"]))
-            except (KeyError, ValueError, TypeError, OverflowError, RecursionError) as error:
+                    photo = msgspec.convert(record, _Photo)
+                    name = _portable(str(photo.photo), labels.album)
+                    labels.photos.setdefault(name, []).extend(map(_hand, photo.hands))
+            except (KeyError, ValueError, TypeError, OverflowError, RecursionError, msgspec.ValidationError) as error:
                 cause = f"no field {error}" if isinstance(error, KeyError) else error
                 raise InputError(f"{path}, line {number}: not a label record ({cause})") from error
     if labels is None:
