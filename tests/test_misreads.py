@@ -136,6 +136,21 @@ def test_fit_takes_a_bare_list(estimator, examples, tmp_path, kind):
     assert np.linalg.norm(hand["keypoints_px"] - points, axis=-1)[1:].mean() < 5
 
 
+def test_fit_replaces_only_its_own_result_of_the_same_points(coco, tmp_path, capsys):
+    fit, mine = ("fit", coco(), "--export", "obj", "--out", tmp_path), tmp_path / "a.obj"
+    mine.write_text("My scan")
+    assert run(*fit) == 1 and "--overwrite" in capsys.readouterr().err
+    assert mine.read_text() == "My scan" and not (tmp_path / "a.json").exists()
+    assert run(*fit, "--overwrite") == run(*fit) == 0
+    result = (tmp_path / "a.json").read_bytes()
+    coco(side="left")
+    assert run(*fit) == 1 and "another input" in capsys.readouterr().err
+    assert (tmp_path / "a.json").read_bytes() == result
+    labels = coco().replace(tmp_path / "a.json").read_bytes()
+    assert run("fit", tmp_path / "a.json", "--out", tmp_path, "--overwrite") == 1
+    assert (tmp_path / "a.json").read_bytes() == labels
+
+
 def test_b_frames_in_avi_come_at_even_times(data, tmp_path):
     assert run("predict", data / "cases/x264_default.avi", "--out", tmp_path) == 0
     times_s = [json.loads(line)["time_s"] for line in (tmp_path / "x264_default.jsonl").open()]

@@ -10,7 +10,6 @@ from handkb.estimate.estimator import HandEstimator
 from handkb.estimate.from_views import first_camera
 from handkb.estimate.placement import check_length
 from handkb.export.exports import Export, export_hands
-from handkb.export.job import earlier_result
 from handkb.export.results import beside, write_results
 from handkb.hand.camera import Camera
 from handkb.hand.intrinsics import read_intrinsics
@@ -18,6 +17,7 @@ from handkb.hand.skeleton import Side
 from handkb.imaging.album import Album
 from handkb.imaging.photo import Photo, read_photo
 from handkb.support.errors import InputError, check_pixels
+from handkb.support.ownership import Claim
 from handkb.train.data.foreign_labels import Annotation, read_annotations
 from handkb.train.data.point_lists import read_point_list
 
@@ -33,6 +33,7 @@ def fit(
     hand_length_mm: float | None = None,
     export: tuple[Export, ...] = (),
     photo: Path | None = None,
+    overwrite: bool = False,
 ) -> int:
     """Make each hand's mesh and error bars from its 2D keypoints. The photo is only drawn on.
 
@@ -44,6 +45,7 @@ def fit(
         hand_length_mm: From the wrist to the tip of the straight middle finger. It fixes size and distance.
         export: Further files.
         photo: The photo of a bare list. Without it, the hand is drawn on grey.
+        overwrite: Replace files in OUT that are not handkb's unchanged result of the same keypoints and photo.
     """
     given, length_m = read_intrinsics(intrinsics), check_length(hand_length_mm and hand_length_mm / 1000)
     if (bare := read_point_list(labels)) is not None:
@@ -54,23 +56,27 @@ def fit(
         folder, photos = read_annotations(labels)
         album = Album(folder)
     estimator, failed = HandEstimator(), Failures()
+    uses = [labels, Path(intrinsics) if intrinsics else None]
     for name, stem in distinct_stems({name: Path(name) for name in photos}).items():
         where, source = (f"{labels}, {name}", album.path / name) if album else (labels, photo)
         try:
-            earlier_result(beside(out / stem, "json"))
+            keypoints = str([hand.keypoints_px.tolist() for hand in photos[name]])
+            files = [beside(out / stem, suffix) for suffix in ("json", "overlay.jpg", "glb")]
+            claim = Claim(files, [keypoints, source if source and source.is_file() else name], uses, None, overwrite)
             picture = album.read(name) if album else read_photo(photo) if photo else _blank(photos[name][0], given)
             camera = first_camera(picture, given)
             hands = [
                 estimator.from_keypoints(points_px, known or side, camera=camera, hand_length_m=length_m)
                 for points_px, known in photos[name]
             ]
+            about = {"photo": source and str(source), "keypoints": str(labels), "hand_model": estimator.hand_model}
+            with claim.writing() as staging:
+                export_hands(staging / stem.name, hands, estimator, export)
+                write_results(staging / stem.name, picture.pixels, hands, about)
         except InputError as error:
             failed(f"{where}: {error}")
             continue
-        export_hands(out / stem, hands, estimator, export)
-        about = {"photo": source and str(source), "keypoints": str(labels), "hand_model": estimator.hand_model}
-        record = write_results(out / stem, picture.pixels, hands, about)["json"]
-        print(one_line(f"{name if album else labels}: {len(hands)} fitted -> {record}"))
+        print(one_line(f"{name if album else labels}: {len(hands)} fitted -> {claim.files[0]}"))
         for hand in hands:
             if hand.verdict == "unlike the training data":
                 report(f"{where}: {hand.reason}")
