@@ -8,11 +8,13 @@ from occluded import figures, report
 from occluded.trials import held_out_radii, run_trials
 from versus import peer
 
+from handkb.cli.occlude import samples_digest
 from handkb.cli.reporting import guarded
 from handkb.estimate.estimator import HandEstimator
 from handkb.hand.conventions import named_convention
 from handkb.support.errors import InputError
 from handkb.support.files import write_bytes, write_json
+from handkb.support.ownership import Claim
 from handkb.train.data.arctic import Protocol
 from handkb.train.data.occlusion import KINDS, STRENGTHS, Occlusion
 from handkb.train.evaluation.samples import read_samples
@@ -34,6 +36,7 @@ def main(
     device: str = "auto",
     mano: Path | None = None,
     mediapipe_python: Path | None = None,
+    overwrite: bool = False,
 ) -> None:
     """Write results.json and report.html, and print the tables.
 
@@ -50,6 +53,7 @@ def main(
         device: auto, cpu or cuda.
         mano: For a checkpoint that was trained with it, and for ARCTIC's true vertices.
         mediapipe_python: A Python that has MediaPipe. Without it, an environment is made in the cache.
+        overwrite: Replace files that are not this benchmark's unchanged result of the same weights and pictures.
     """
     if not (data and checkpoints and occlusions):
         raise InputError("expected at least one folder of data, one checkpoint and one occlusion")
@@ -59,20 +63,23 @@ def main(
     titles = titles if len(set(titles)) == len(data) else list(map(str, data))
     sets = {title: read_samples(path, most, protocol, mano) for title, path in zip(titles, data, strict=True)}
     estimators = {name: HandEstimator(name, device, mano=mano) for name in checkpoints}
+    inputs = [*map(samples_digest, sets.values()), *(estimator.weights_sha256 for estimator in estimators.values())]
+    claim = Claim([out / "results.json", out / "report.html"], inputs, overwrite=overwrite)
     out.mkdir(parents=True, exist_ok=True)
     with peer.running_for_all(mediapipe_python or peer.install_mediapipe()) if mediapipe else nullcontext() as ask:
         trials = run_trials(sets, chosen, estimators, ask, hinted)
     radii = held_out_radii(trials)
     conditions, summaries = figures.by_condition(trials, radii), figures.by_set(trials, radii)
     results = {"format": 1, "seed": seed, "hinted": hinted, "conditions": conditions, "sets": summaries}
-    write_json(out / "results.json", results)
     galleries = {}
     for name, samples in sets.items():
         first = checkpoints[0]
         galleries[name] = list(report.worst_cases(trials, name, samples, first, estimators[first], seed, hinted))
         print(f"{name}\n\n{report.markdown(report.condition_table([r for r in conditions if r['photos'] == name]))}")
         print(report.markdown(report.set_table([column for column in summaries if column["photos"] == name])))
-    write_bytes(out / "report.html", report.page(results, galleries).encode())
+    with claim.writing() as folder:
+        write_json(folder / "results.json", results)
+        write_bytes(folder / "report.html", report.page(results, galleries).encode())
     print(f"{out / 'results.json'} and {out / 'report.html'}")
 
 

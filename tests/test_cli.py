@@ -16,7 +16,7 @@ from handkb.runtime.manifest import find_checkpoint
 
 def test_predict_writes_a_result_that_rebuilds_the_mesh(tmp_path, examples, estimator):
     assert run("predict", examples["spread"], "--out", tmp_path) == 0
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["spread.glb", "spread.json", "spread.overlay.jpg"]
+    assert sorted(file.name for file in tmp_path.glob("[!.]*")) == ["spread.glb", "spread.json", "spread.overlay.jpg"]
     result = json.loads((tmp_path / "spread.json").read_text())
     (hand,) = result["hands"]
     assert result["format"] == 1

@@ -135,8 +135,7 @@ def test_a_videos_exports_move_as_its_hands(moving):
     assert np.load(folder / "a.npz")["frame"].tolist() == [frame.number for frame in frames]
 
 
-def test_a_result_without_a_hand_removes_the_last_ones_exports_alone(still, estimator, tmp_path):
-    export_hands(tmp_path / "a[1]", still[1], estimator)
-    (tmp_path / "a[1].notes.bvh").touch()
+def test_exporting_no_hand_deletes_nothing(still, estimator, tmp_path):
+    written = export_hands(tmp_path / "a[1]", still[1], estimator)
     assert export_hands(tmp_path / "a[1]", [], estimator) == []
-    assert [path.name for path in tmp_path.iterdir()] == ["a[1].notes.bvh"]
+    assert set(tmp_path.iterdir()) == set(written) != set()

@@ -39,8 +39,8 @@ def errors_of(*arguments, limit):
 
 
 def assert_whole(folder):
-    for path in folder.iterdir():
-        assert not path.name.startswith("."), path
+    assert not list(folder.rglob("*.partial*"))
+    for path in folder.glob("[!.]*"):
         {".json": lambda p: json.loads(p.read_text()), ".glb": trimesh.load, ".jpg": read_photo}[path.suffix](path)
 
 
@@ -155,7 +155,7 @@ def test_an_interrupted_batch_leaves_whole_files_and_resumes(album, tmp_path, es
     assert_whole(out)
     assert 0 < (done := len(list(out.glob("*.json")))) < 48
     assert run(*call, "--resume") == 0
-    assert capsys.readouterr().out.count("done before") == done and len(list(out.iterdir())) == 3 * 48
+    assert capsys.readouterr().out.count("done before") == done and len(list(out.glob("[!.]*"))) == 3 * 48
 
 
 def test_resuming_redoes_what_has_changed(album, clip, examples, tmp_path, capsys):
@@ -165,7 +165,7 @@ def test_resuming_redoes_what_has_changed(album, clip, examples, tmp_path, capsy
     shutil.copy(examples["victory"], album / "1.jpg")
     (out / "2.json").write_text('{"format": 1, "pho')
     (out / "3.overlay.jpg").unlink()
-    assert run(*call) == 0
+    assert run(*call, "--overwrite") == 0
     kept = ["done before" in line for line in capsys.readouterr().out.splitlines()]
     assert kept == [True, False, False, False, True, True, True]
     assert run("predict", album / "0.jpg", "--out", out, "--resume", "--side", "left") == 0
@@ -175,18 +175,20 @@ def test_resuming_redoes_what_has_changed(album, clip, examples, tmp_path, capsy
 def test_a_users_own_json_beside_a_photo_is_not_overwritten(album, capsys):
     (album / "1.json").write_text('{"shapes": []}')
     assert run("predict", album, "--out", album) == 1
-    assert "1.json: is not a result of handkb" in capsys.readouterr().err
+    assert "1.json: exists, and is not known as handkb's result" in capsys.readouterr().err
     assert (album / "1.json").read_text() == '{"shapes": []}' and len(list(album.glob("*.glb"))) == 5
 
 
 def test_a_full_disk_stops_with_one_line_and_keeps_what_was_there(album, clip, tmp_path, estimator):
     """A limit on the size of files fails a write halfway, as a full disk does."""
     assert run("predict", album / "0.jpg", "--out", out := tmp_path / "out") == 0
-    before = {path: path.read_bytes() for path in out.iterdir()}
+    before = {path: path.read_bytes() for path in out.rglob("*") if path.is_file() and path.suffix != ".lock"}
     for source, name in ((album, "0.overlay.jpg"), (clip, "clip.")):
         (line,) = errors_of("predict", source, "--out", out, limit=("FSIZE", 9000))
         assert line.startswith(f"handkb: {out / name}") and "partial" not in line
-        assert {path: path.read_bytes() for path in out.iterdir()} == before
+        assert {
+            path: path.read_bytes() for path in out.rglob("*") if path.is_file() and path.suffix != ".lock"
+        } == before
     (line,) = errors_of("label", album, "--out", tmp_path, limit=("FSIZE", 2000))
     assert "photos.jsonl: " in line and 0 < len(read_labels(tmp_path / "photos.jsonl").photos) < 6
 

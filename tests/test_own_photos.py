@@ -55,7 +55,7 @@ def folder(request, labelled, tmp_path):
 
 def test_labels_are_converted_with_their_gaps_and_get_their_sides(folder, labelled, tmp_path):
     call = ["label", str(folder), "--convert", "--out", str(tmp_path)]
-    assert [main(call), main(call)] == [0, 1]
+    assert [main(call), main(call)] == [0, 0]
     labels = read_labels(tmp_path / "mine.jsonl")
     for (hand,), (_, _, points, side) in zip(labels.photos.values(), labelled, strict=True):
         np.testing.assert_allclose(hand.keypoints_px, points, atol=0.01)

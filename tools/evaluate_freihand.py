@@ -10,6 +10,7 @@ from handkb.estimate.estimator import HandEstimator
 from handkb.experiments.freihand import predict_split, score_lines, score_split, write_submission
 from handkb.support.errors import InputError
 from handkb.support.files import write_json
+from handkb.support.ownership import Claim
 from handkb.train.data.freihand import evaluation_split, holds_out_instants, validation_split
 
 
@@ -21,6 +22,7 @@ def main(
     labels: Path | None = None,
     mano: Path | None = None,
     device: str = "auto",
+    overwrite: bool = False,
 ) -> None:
     """Score a checkpoint on FreiHAND. Writes scores.json and the official pred.json.
 
@@ -32,6 +34,7 @@ def main(
         labels: The unpacked archive of evaluation labels, if they are not in the data folder.
         mano: The MANO file of a checkpoint that was trained with one, if it has moved.
         device: auto, cpu or cuda.
+        overwrite: Replace files that are not this tool's unchanged result of the same weights and photos.
     """
     estimator = HandEstimator(checkpoint, device, mano=mano)
     if split == "evaluation":
@@ -40,10 +43,14 @@ def main(
         samples = validation_split(data, share, holds_out_instants(estimator.training))
     else:
         raise InputError(f"{checkpoint}: its training held out no FreiHAND samples, so it has no validation split")
+    claim = Claim(
+        [out / "scores.json", out / "pred.json"], [estimator.weights_sha256, *samples.photos], overwrite=overwrite
+    )
     predictions = predict_split(estimator, samples)
-    write_submission(out / "pred.json", predictions)
     scores = score_split(predictions, samples, estimator.model.limits)
-    write_json(out / "scores.json", scores)
+    with claim.writing() as folder:
+        write_submission(folder / "pred.json", predictions)
+        write_json(folder / "scores.json", scores)
     print(f"{len(samples.photos)} {split} samples -> {out / 'pred.json'}\n{score_lines(scores)}")
     if samples.joints_m is None:
         print(f"No errors were measured: {data} lacks evaluation_xyz.json. Name the labels' folder with --labels.")

@@ -11,6 +11,7 @@ from handkb.cli.train import chosen_preset
 from handkb.core.recipe import Machine
 from handkb.experiments.hand_table import METHODS, Scorer, Variant, markdown, measure
 from handkb.support.files import write_bytes, write_json
+from handkb.support.ownership import Claim
 from handkb.train.data.examples import from_label_files
 from handkb.train.evaluation.truth import read_truth
 from handkb.train.presets import Experiment
@@ -29,6 +30,7 @@ def main(arguments: list[str]) -> None:
         synthetic: int = 200,
         methods: tuple[Variant, ...] = METHODS,
         erased: bool = False,
+        overwrite: bool = False,
         experiment: Annotated[Experiment, tyro.conf.arg(name="")] = defaults,
         machine: Annotated[Machine, tyro.conf.arg(name="")] = Machine(),
     ) -> None:
@@ -44,11 +46,16 @@ def main(arguments: list[str]) -> None:
             synthetic: Synthetic hands to measure E_V on.
             methods: The rows. -poses adds real poses to the knowledge, and -mean-precision takes H for N times H.
             erased: Also score copies of the first truth folder with a part of each hand erased, as in FreiHAND-O.
+            overwrite: Replace a table that is not this tool's unchanged result of the same labels and truth.
         """
-        scorer = Scorer([read_truth(folder) for folder in truth], synthetic, erased)
+        sets = [read_truth(folder) for folder in truth]
+        inputs = [*labels, *(each.folder / "truth.npz" for each in sets)]
+        claim = Claim([out / "table.json", out / "table.md"], filter(Path.is_file, inputs), overwrite=overwrite)
+        scorer = Scorer(sets, synthetic, erased)
         if rows := measure(from_label_files(labels), experiment, scorer, shares, seeds, out, machine, methods):
-            write_json(out / "table.json", rows)
-            write_bytes(out / "table.md", markdown(rows).encode())
+            with claim.writing() as folder:
+                write_json(folder / "table.json", rows)
+                write_bytes(folder / "table.md", markdown(rows).encode())
             print(markdown(rows), end="")
 
     tyro.cli(table, args=arguments)

@@ -8,8 +8,10 @@ import tyro
 from handkb.cli.reporting import guarded
 from handkb.hand.camera import Camera
 from handkb.support.files import read_arrays
+from handkb.support.ownership import Claim
 from handkb.train.data.freihand import image_name
-from handkb.train.data.labels import LabelledHand, Labels, Source, Trust, write_labels
+from handkb.train.data.labels import LabelledHand, Labels, Source, Trust
+from handkb.train.labelling import save_labels
 
 KINDS = {
     "official": ("FreiHAND's authors", Trust()),
@@ -19,7 +21,9 @@ KINDS = {
 UNTRUSTED = {"carried": ("FreiHAND's authors; exact in articulation, but misplaced by a model", Trust(0.0, 0.0, 1.0))}
 
 
-def main(table: Path, photos: Path, /, out: Path = Path("labels"), untrusted: bool = False) -> None:
+def main(
+    table: Path, photos: Path, /, out: Path = Path("labels"), untrusted: bool = False, overwrite: bool = False
+) -> None:
     """Only rows of the `train` split are written.
 
     Args:
@@ -28,20 +32,21 @@ def main(table: Path, photos: Path, /, out: Path = Path("labels"), untrusted: bo
         out: The folder for the label files.
         untrusted: Instead of the trusted rows, write the carried ones that miss their photo. No pose is trained on
             those, and their articulation is exact, so they show a checkpoint's errors on new photos.
+        overwrite: Replace files that are not this tool's unchanged result of the same table.
     """
     rows = read_arrays(table, "split", "trusted", "source", "joints_m", "intrinsics")
-    for kind, (labeller, trust) in (UNTRUSTED if untrusted else KINDS).items():
+    kinds = UNTRUSTED if untrusted else KINDS
+    paths = {kind: out / f"freihand-{'untrusted' if untrusted else kind}.jsonl" for kind in kinds}
+    claims = {kind: Claim([path], [table], overwrite=overwrite) for kind, path in paths.items()}
+    for kind, (labeller, trust) in kinds.items():
         chosen = np.flatnonzero((rows["split"] == "train") & (rows["trusted"] != untrusted) & (rows["source"] == kind))
         joints_m, intrinsics = (rows[name][chosen].astype(float) for name in ("joints_m", "intrinsics"))
         hands = {
             image_name(row): [LabelledHand.of_joints("right", joints, Camera(*camera))]
             for row, joints, camera in zip(chosen.tolist(), joints_m, intrinsics, strict=True)
         }
-        write_labels(
-            path := out / f"freihand-{'untrusted' if untrusted else kind}.jsonl",
-            Labels(photos, labeller, hands, Source("mano", trust)),
-        )
-        print(f"{path}: {len(hands)} hands")
+        save_labels(claims[kind], Labels(photos, labeller, hands, Source("mano", trust)))
+        print(f"{paths[kind]}: {len(hands)} hands")
 
 
 if __name__ == "__main__":

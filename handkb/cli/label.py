@@ -6,9 +6,9 @@ from handkb.cli.reporting import Failures
 from handkb.hand.skeleton import Side
 from handkb.imaging.album import Album
 from handkb.support.errors import InputError
-from handkb.train.data.labels import write_labels
+from handkb.support.ownership import Claim
 from handkb.train.importing import import_labels
-from handkb.train.labelling import label_album
+from handkb.train.labelling import label_album, save_labels
 
 
 def label(
@@ -18,6 +18,7 @@ def label(
     side: Side | None = None,
     cropped: bool = False,
     convert: bool = False,
+    overwrite: bool = False,
 ) -> int:
     """Make 2D labels with a model: one file for each folder or tar file of photos. The same command resumes.
 
@@ -27,18 +28,19 @@ def label(
         side: The side of every hand, if you know it.
         cropped: Every photo shows exactly one hand.
         convert: Take the keypoints from COCO files or YOLO folders. Only a missing side comes from the model.
+        overwrite: Replace each label file that exists, instead of going on with it or refusing it.
     """
     failed = Failures()
     for album, name in _names(albums).items():
         path = out / f"{name}.jsonl"
         try:
             if convert or album.suffix.lower() == ".json":
-                if path.exists():
-                    raise InputError(f"{path}: exists already; remove it, or choose another folder")
-                write_labels(path, labels := import_labels(album, side))
+                files = [album, *album.rglob("*.json"), *album.rglob("*.txt")]
+                claim = Claim([path], filter(Path.is_file, files), overwrite=overwrite)
+                save_labels(claim, labels := import_labels(album, side))
                 print(f"{path}: {sum(map(len, labels.photos.values()))} hands, {labels.labeller}")
                 continue
-            photos = label_album(Album(album), path, failed, side, cropped).photos
+            photos = label_album(Album(album), path, failed, side, cropped, overwrite).photos
             print(f"{path}: {sum(map(len, photos.values()))} model-labelled hands in {len(photos)} photos")
         except InputError as error:
             failed(error)

@@ -1,10 +1,14 @@
 """handkb occlude"""
 
+import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
+from handkb.hand.conventions import named_convention
+from handkb.support.ownership import Claim
 from handkb.train.data.arctic import Protocol
 from handkb.train.data.occlusion import Occlusion
-from handkb.train.evaluation.samples import read_samples, write_occluded
+from handkb.train.evaluation.samples import Sample, read_samples, write_occluded
 
 
 def occlude(
@@ -15,6 +19,7 @@ def occlude(
     seed: int = 0,
     most: int | None = None,
     protocol: Protocol = "p1",
+    overwrite: bool = False,
 ) -> None:
     """Write the occlusion benchmark's pictures, with their truth: a folder in OUT for each occlusion.
 
@@ -25,9 +30,23 @@ def occlude(
         seed: Of the occluders.
         most: Use at most this many hands, evenly spaced.
         protocol: ARCTIC's static views (p1) or its egocentric one (p2).
+        overwrite: Replace files that are not handkb's unchanged copies of the same pictures.
     """
     chosen = [Occlusion.parse(name, seed) for name in occlusions]
     samples = read_samples(data, most, protocol)
-    for occlusion in chosen:
-        write_occluded(out / str(occlusion), samples, occlusion)
+    names, inputs = ["truth.npz", *(f"{sample.name}.png" for sample in samples)], [samples_digest(samples)]
+    uses = [named_convention(data)[0] / "truth.npz"]
+    files = {occlusion: [out / str(occlusion) / name for name in names] for occlusion in chosen}
+    claims = {occlusion: Claim(files[occlusion], inputs, uses, overwrite=overwrite) for occlusion in chosen}
+    for occlusion, claim in claims.items():
+        with claim.writing() as folder:
+            write_occluded(folder, samples, occlusion)
         print(f"{out / str(occlusion)}: {len(samples)} pictures")
+
+
+def samples_digest(samples: Sequence[Sample]) -> str:
+    """Of their pictures and truth, wherever those were read from."""
+    digest = hashlib.sha256()
+    for sample in samples:
+        digest.update(sample.load().tobytes() + sample.joints_m.tobytes())
+    return digest.hexdigest()

@@ -1,6 +1,5 @@
 """handkb predict"""
 
-import time
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +18,6 @@ from handkb.hand.intrinsics import read_intrinsics
 from handkb.hand.skeleton import Side
 from handkb.imaging.video import frame_count, is_video
 from handkb.runtime.sessions import MAX_THREADS
-from handkb.support.files import remove_partial_files
 from handkb.support.progress import progress
 from handkb.support.threads import cores
 
@@ -42,8 +40,10 @@ def predict(
     export: tuple[Export, ...] = (),
     max_hands: Annotated[int, tyro.conf.arg(aliases=OLD_FLAGS["--max-hands"])] = 2,
     resume: bool = False,
+    overwrite: bool = False,
     mirrored: bool = False,
     fill_gaps: bool = False,
+    smooth: bool = True,
     thorough: bool = False,
     views: bool = False,
     rig: Path | None = None,
@@ -65,8 +65,10 @@ def predict(
         export: Further files: a rigged GLB, BVH, NPZ, VRMA, Mixamo's bones, .pose; and for photos OBJ, PLY and CSV.
         max_hands: The most hands to follow at once in a video.
         resume: Keep the results in OUT that were made from the same files, checkpoint and options.
+        overwrite: Replace files in OUT that are not handkb's unchanged result of the same input.
         mirrored: The inputs are mirror images, as selfies often are. The results are of the picture flipped back.
         fill_gaps: In a video, interpolate a hand that is lost for up to a third of a second, and mark it as filled.
+        smooth: In a video, filter out jitter. With --no-smooth each frame's hand is as it was read.
         thorough: Search long in a photo that shows no hand at first, and for small hands in a large one.
         views: The inputs are photos of one pose, or clips that start together. Fuse them into STEM.views.
         rig: For --views, the calibrated cameras: Anipose's or FreeMoCap's TOML, OpenCV's stereo YAML, or our JSON.
@@ -76,23 +78,24 @@ def predict(
         report("predict needs at least one photo, video or folder; see handkb predict --help")
         return WRONG_CALL
     length_m, failed = check_length(hand_length_mm and hand_length_mm / 1000), Failures()
-    options = Options(
-        cropped, box, side, read_intrinsics(intrinsics), length_m, max_hands, export, mano, mirrored, fill_gaps
-    )
+    camera, files = read_intrinsics(intrinsics), [Path(file) for file in (intrinsics, rig) if file]
+    options = Options(cropped, box, side, camera, length_m, max_hands, export, mano, mirrored, fill_gaps, smooth, files)
     if views:
         estimator = HandEstimator(checkpoint, device, mano=mano, thorough=thorough)
-        return _fuse(ViewsJob(estimator, checkpoint, inputs, options, rig_for(inputs, rig, rig_unit)), out)
+        fused = ViewsJob(estimator, checkpoint, inputs, options, rig_for(inputs, rig, rig_unit))
+        print(one_line(f"{' + '.join(map(str, inputs))}: {_fuse(fused, out, resume, overwrite)}"))
+        return 0
     if rig or rig_unit:
         report("--rig is for several views of one hand; add --views")
         return WRONG_CALL
     if not (stems := {path: out / stem for path, stem in name_photos(inputs, failed).items()}):
         return FAILED
-    videos, started_s = set(filter(is_video, stems)), time.time()
+    videos = set(filter(is_video, stems))
     photos = [path for path in stems if path not in videos]
     workers = min(cores(), THREADS) if len(photos) > BATCH_PHOTOS else 1
     threads = min(cores() // workers, MAX_THREADS)
     estimator = HandEstimator(checkpoint, device, mano=mano, thorough=thorough, threads=threads)
-    job = Job(estimator, checkpoint, stems, options, resume)
+    job = Job(estimator, checkpoint, stems, options, resume, overwrite)
     out.mkdir(parents=True, exist_ok=True)
 
     def show(outcome: Outcome) -> None:
@@ -107,19 +110,18 @@ def predict(
             advance(1)
     for path in sorted(videos):
         show(job.video(path))
-    for folder in {stem.parent for stem in stems.values()} if resume else ():
-        remove_partial_files(folder, started_s)
     return failed.status
 
 
-def _fuse(job: ViewsJob, out: Path) -> int:
-    stem, names = out / f"{job.paths[0].stem[:50]}.views", " + ".join(map(str, job.paths))
-    if job.is_video:
-        with progress("Fusing", frame_count(job.paths[0])) as advance:
-            result = job.write_video(stem, advance)
-        print(one_line(f"{names}: {result} -> {result.files[0]}"))
-        return 0
-    hands, files = job.write_photos(stem)
+def _fuse(job: ViewsJob, out: Path, resume: bool, overwrite: bool) -> str:
+    claim = job.claim(out / (name := f"{job.paths[0].stem[:50]}.views"), overwrite)
+    if resume and claim.done:
+        return f"done before -> {claim.files[0]}"
+    with claim.writing() as folder:
+        if job.is_video:
+            with progress("Fusing", frame_count(job.paths[0])) as advance:
+                result = job.write_video(folder / name, advance)
+            return f"{result} -> {out / result.files[0].name}"
+        hands, _ = job.write_photos(folder / name)
     found = "; ".join(f"{hand.side} hand, {hand.verdict}: {hand.reason}" for hand in hands)
-    print(one_line(f"{names}: {found or 'no hand found'} -> {files['json']}"))
-    return 0
+    return f"{found or 'no hand found'} -> {claim.files[0]}"

@@ -2,7 +2,6 @@
 
 import io
 import logging
-import re
 import signal
 import sys
 import threading
@@ -11,13 +10,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from handkb.support.errors import HandkbError
+from handkb.support.terminal import one_line as one_line
+from handkb.support.terminal import plain_output
 
 FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
-
-
-def one_line(text: object) -> str:
-    """A file's name can hold line breaks, and codes that a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: ascii(match[0])[1:-1], str(text))
 
 
 def report(error: Exception | str) -> None:
@@ -63,15 +59,15 @@ def guarded(command: Callable[[], int | None]) -> int:
 @contextmanager
 def _as_a_command() -> Iterator[None]:
     """Our log is shown, any name can be printed, and being terminated tidies up as Ctrl-C does."""
-    logger, handler = logging.getLogger("handkb"), logging.StreamHandler()
-    handler.setFormatter(_Warnings())
-    with ExitStack() as stack:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with plain_output(), ExitStack() as stack:
+        logger, handler = logging.getLogger("handkb"), logging.StreamHandler()
+        handler.setFormatter(_Warnings())
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
         stack.callback(logger.removeHandler, handler)
         warnings.filterwarnings("ignore", module=r"PIL\.")  # Of damage that we either report or can do without.
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
         if threading.current_thread() is threading.main_thread():
             stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
         yield

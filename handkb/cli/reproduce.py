@@ -11,6 +11,7 @@ from handkb.core.recipe import Machine
 from handkb.experiments.tables.paper import tables
 from handkb.experiments.tables.report import markdown, write_report
 from handkb.experiments.tables.running import measure_table
+from handkb.support.ownership import Claim
 
 
 def reproduce(
@@ -20,6 +21,7 @@ def reproduce(
     seeds: tuple[int, ...] = (),
     preset: Literal["default", "deep", "paper"] = "default",
     budget: float = 1.0,
+    overwrite: bool = False,
     machine: Annotated[Machine, tyro.conf.arg(name="")] = Machine(),
 ) -> int:
     """Measure the paper's tables, and write each as JSON, Markdown and a plot.
@@ -33,6 +35,7 @@ def reproduce(
         seeds: One run for each. The usual ones are 0 1 2, and 0 alone for the small CIFAR network.
         preset: For Tables 9 and 10. deep is two rows of a larger CNN. paper is ResNet-18 for 100 epochs, on a GPU.
         budget: Train for this many times the usual epochs.
+        overwrite: Replace files that are not handkb's unchanged result of the same table.
     """
     known = tables(preset)
     chosen = [name.lower().removeprefix("table").lstrip("-_").removesuffix("-mnist") for name in names]
@@ -46,9 +49,13 @@ def reproduce(
     if problem:
         report(problem)
         return WRONG_CALL
-    for name in known if "all" in chosen else chosen:
-        table, stem = known[name], out / (f"table-{name}" if name.isdigit() else name)
+    stems = {name: f"table-{name}" if name.isdigit() else name for name in (known if "all" in chosen else chosen)}
+    files = {name: [out / f"{stem}.{end}" for end in ("md", "json", "png")] for name, stem in stems.items()}
+    claims = {name: Claim(files[name], [name], overwrite=overwrite) for name in stems}
+    for name, claim in claims.items():
+        table, stem = known[name], out / stems[name]
         measured = measure_table(table, sorted(set(seeds or table.seeds)), out / "runs", data, machine, budget)
-        write_report(table, measured, stem, budget)
+        with claim.writing() as folder:
+            write_report(table, measured, folder / stem.name, budget)
         print(markdown(table, measured, budget), f"written: {stem}.md, .json and .png", sep="\n", flush=True)
     return 0

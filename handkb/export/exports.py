@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Collection, Iterator, Sequence
-from itertools import count
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -14,7 +13,7 @@ from handkb.export.avatars import MIXAMO, VRM, ArmMotion, humanoid_glb
 from handkb.export.meshes import obj, ply
 from handkb.export.motion import Motion, bvh
 from handkb.export.pose_format import PoseFile
-from handkb.export.results import CSV_HEADER, beside, csv_rows, mapped_joints
+from handkb.export.results import COLUMNS, beside, csv_rows, csv_text, mapped_joints
 from handkb.export.rigged import rigged_glb
 from handkb.hand.skeleton import SIDES, Side
 from handkb.support.errors import InputError
@@ -23,6 +22,8 @@ from handkb.track.tracker import TrackedFrame, TrackedHand
 
 Export = Literal["rig", "bvh", "obj", "ply", "npz", "csv", "vrma", "mixamo", "pose"]
 EXPORTS: tuple[Export, ...] = get_args(Export)
+MAX_PAUSE_S = 300
+"""Between two frames, for the formats that have one frame rate and would have to fill it."""
 _ARRAYS = ("side", "keypoints_px", "joints_m", "wrist_frame_m", "joint_radius_mm", "pose", "shape", "scale")
 _MESH = ("vertices_m", "faces", "vertex_radius_mm")
 
@@ -40,8 +41,20 @@ class Exports:
         self._pose = PoseFile()
         self._columns: dict[str, list[Any]] = {}
         self._last = TrackedFrame(0, 0.0, [])
+        self._frames, self._time_s = 0, 0.0
+
+    def files(self, stem: Path) -> list[Path]:
+        """Those that `write` may write. BVH has a file for each hand, and only the first two hands' are named."""
+        hands = [f"hand_{identity}_{side}.bvh" for identity in (1, 2) for side in SIDES]
+        return [beside(stem, end) for kind in self._kinds for end in (hands if kind == "bvh" else [_suffix(kind)])]
 
     def add(self, frame: TrackedFrame) -> None:
+        if (pause_s := frame.time_s - self._time_s) > MAX_PAUSE_S and {"pose", "bvh"} & set(self._kinds):
+            raise InputError(
+                f"a pause of {pause_s:,.0f} s after {self._time_s:.1f} s is over the limit of {MAX_PAUSE_S} s for pose "
+                "and bvh, which have one frame rate; cut the clip there, or export rig or npz"
+            )
+        self._frames, self._time_s = self._frames + 1, frame.time_s
         self._last = frame if frame.hands else self._last
         if "pose" in self._kinds:
             self._pose.add(frame)
@@ -62,13 +75,11 @@ class Exports:
                     self._columns.setdefault(name, []).append(value)
 
     def write(self, stem: Path) -> list[Path]:
-        """Without a hand there is nothing to write. An earlier result's files of these kinds are removed."""
+        """Without a hand there is nothing to write."""
         paths = []
         for suffix, content in self._contents() if self._last.hands else ():
             paths.append(beside(stem, suffix))
             write_bytes(paths[-1], content)
-        for old in {path for kind in self._kinds for path in _existing(stem, kind)} - set(paths):
-            old.unlink()
         return paths
 
     def _contents(self) -> Iterator[tuple[str, bytes]]:
@@ -85,11 +96,11 @@ class Exports:
                 case "pose":
                     yield kind, self._pose.to_bytes()
                 case "bvh":
-                    yield from ((f"{motion.name}.bvh", bvh(motion)) for motion in motions)
+                    yield from ((f"{motion.name}.bvh", bvh(motion, self._frames)) for motion in motions)
                 case "obj" | "ply":
                     yield kind, (obj if kind == "obj" else ply)(hands)
                 case "csv":
-                    yield kind, (CSV_HEADER + csv_rows(self._last)).encode()
+                    yield kind, csv_text([COLUMNS, *csv_rows(self._last)]).encode()
                 case "npz":
                     np.savez_compressed(content := io.BytesIO(), **self._columns)  # type: ignore[arg-type]
                     yield kind, content.getvalue()
@@ -99,21 +110,13 @@ def _suffix(kind: Export) -> str:
     return f"{kind}.glb" if kind in ("rig", "mixamo") else kind
 
 
-def _existing(stem: Path, kind: Export) -> Iterator[Path]:
-    """Each name is tried. Listing the folder would take longer with every result in it."""
-    if kind != "bvh":
-        yield from filter(Path.is_file, [beside(stem, _suffix(kind))])
-        return
-    for identity in count(1):
-        if not (paths := [p for side in SIDES if (p := beside(stem, f"hand_{identity}_{side}.bvh")).is_file()]):
-            return
-        yield from paths
-
-
 def export_hands(
     stem: Path, hands: Sequence[Hand], estimator: HandEstimator, kinds: Collection[Export] = EXPORTS
 ) -> list[Path]:
-    """Write `<stem>.rig.glb`, `<stem>.obj` and so on, for the hands of one photo."""
+    """Write `<stem>.rig.glb`, `<stem>.obj` and so on, for the hands of one photo, and return their paths.
+
+    As any function that saves does, it replaces files of those names. It deletes none, and without a hand writes none.
+    """
     exports = Exports(kinds, estimator, still=True)
     exports.add(TrackedFrame(0, 0.0, [TrackedHand(*pair) for pair in enumerate(hands, 1)]))
     return exports.write(Path(stem)) if kinds else []

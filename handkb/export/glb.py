@@ -33,7 +33,8 @@ def glb(hands: Sequence[Hand], facing: bool = False) -> bytes:
         attributes = surface(hand.vertices_m * TO_VIEWER, hand.faces, hand.vertex_radius_mm)
         nodes.append(file.mesh_node(f"hand_{number}_{hand.side}", hand.faces, matt, **attributes))
     everything = np.concatenate([hand.vertices_m for hand in hands]) * TO_VIEWER
-    return file.to_bytes([*nodes, _legend_card(file, everything.min(0), everything.max(0))])
+    card = _legend_card(file, everything.min(0), everything.max(0), all(hand.calibrated for hand in hands))
+    return file.to_bytes([*nodes, card])
 
 
 def matt_material(file: Gltf) -> int:
@@ -46,9 +47,9 @@ def surface(vertices: np.ndarray, faces: np.ndarray, radius_mm: np.ndarray) -> d
     return {"POSITION": vertices, "NORMAL": vertex_normals(vertices, faces), "COLOR_0": linear}
 
 
-def _legend_card(file: Gltf, low: np.ndarray, high: np.ndarray) -> int:
+def _legend_card(file: Gltf, low: np.ndarray, high: np.ndarray, calibrated: bool) -> int:
     """It ignores the viewer's light."""
-    image = file.add("images", bufferView=file.view(_legend_png()), mimeType="image/png")
+    image = file.add("images", bufferView=file.view(_legend_png(calibrated)), mimeType="image/png")
     picture = {"baseColorTexture": {"index": file.add("textures", source=image)}, "metallicFactor": 0}
     file.tree["extensionsUsed"] = [_UNLIT]
     material = file.add("materials", name="legend", pbrMetallicRoughness=picture, extensions={_UNLIT: {}})
@@ -61,7 +62,7 @@ def _legend_card(file: Gltf, low: np.ndarray, high: np.ndarray) -> int:
 
 
 @cache
-def _legend_png() -> bytes:
+def _legend_png(calibrated: bool) -> bytes:
     content = io.BytesIO()
-    legend(720).save(content, "PNG")
+    legend(720, calibrated).save(content, "PNG")
     return content.getvalue()

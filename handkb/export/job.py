@@ -1,9 +1,9 @@
 """From photos and videos on disk to their result files, with one estimator and one set of options."""
 
-import hashlib
 import json
+import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, is_dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,16 @@ from typing import Any
 from handkb import __version__
 from handkb.estimate.estimator import HandEstimator
 from handkb.estimate.hand import Hand
+from handkb.export.earlier import earlier_files
 from handkb.export.exports import Export, Exports, export_hands
-from handkb.export.results import beside, write_results
-from handkb.export.video_results import write_video_results
+from handkb.export.results import photo_files, write_results
+from handkb.export.video_results import video_files, write_video_results
 from handkb.hand.camera import Camera
 from handkb.hand.skeleton import Side
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import Photo, read_photo
 from handkb.imaging.video import frame_count
+from handkb.runtime.manifest import MANIFEST, find_checkpoint
 from handkb.support.errors import (
     MAX_PHOTO_BYTES,
     MAX_RECORD_BYTES,
@@ -27,7 +29,8 @@ from handkb.support.errors import (
     needs_full_install,
     unreadable,
 )
-from handkb.support.files import NO_ROOM, open_text, sha256
+from handkb.support.files import NO_ROOM, open_text
+from handkb.support.ownership import Claim
 from handkb.support.progress import progress
 from handkb.track.tracker import Tracker
 
@@ -51,6 +54,18 @@ class Options:
     mirrored: bool = False
     """Every picture is flipped first. `box` is in the pixels of the file, and all else in those of the flipped one."""
     fill_gaps: bool = False
+    smooth: bool = True
+    files: Sequence[Path] = ()
+    """Those that the camera or a rig was read from. No result replaces one."""
+
+    def uses(self, checkpoint: str) -> list[Path | None]:
+        """The files that shape a result, beside its input. A manifest holds the calibration and the weights' digest."""
+        return [find_checkpoint(checkpoint) / MANIFEST, self.mano, *self.files]
+
+    def settings(self, estimator: HandEstimator, *more: object) -> str:
+        """All else that shapes it. The exports only add files, and a file counts by its content, not its name."""
+        decisive = [__version__, estimator.thorough, replace(self, exports=(), mano=None, files=()), *more]
+        return json.dumps(decisive, default=lambda part: asdict(part) if is_dataclass(part) else part.tolist())
 
 
 @dataclass(frozen=True)
@@ -62,6 +77,8 @@ class Job:
     options: Options = Options()
     resume: bool = False
     """Keep a result that was made from the same content, weights and options."""
+    overwrite: bool = False
+    """Replace files that are not this input's result, instead of refusing the input."""
 
     def __post_init__(self) -> None:
         _ = self._fit_mano  # A bad MANO file is an error of the job, not of each photo.
@@ -84,61 +101,59 @@ class Job:
         options, lines, pending = self.options, {}, {}
         for path in paths:
             check_bytes(path, path.stat().st_size, MAX_PHOTO_BYTES)
-            digest = self._digest(path)
-            if kept := self._kept(path, digest, "json", "overlay.jpg"):
-                lines[path] = kept
+            claim = self._claim(path, photo_files, still=True)
+            if self.resume and claim.done:
+                lines[path] = f"{path}: done before -> {claim.files[0]}"
             else:
                 photo = read_photo(path)
-                pending[path] = photo.flipped() if options.mirrored else photo, digest
+                pending[path] = photo.flipped() if options.mirrored else photo, claim
         photos = [photo for photo, _ in pending.values()]
         hints: dict[str, Any] = self._hints | {"cropped": options.cropped}
         if options.mirrored and options.box:
             found = [self.estimator.predict(photo, box=_flipped(options.box, photo), **hints) for photo in photos]
         else:
             found = self.estimator.predict_batch(photos, box=options.box, **hints)
-        for (path, (photo, digest)), hands in zip(pending.items(), found, strict=True):
-            lines[path] = self._write(path, photo, digest, hands)
+        for (path, (photo, claim)), hands in zip(pending.items(), found, strict=True):
+            lines[path] = self._write(path, photo, claim, hands)
         return [lines[path] for path in paths]
 
-    def _write(self, path: Path, photo: Photo, digest: str, hands: list[Hand]) -> str:
-        export_hands(self.stems[path], hands, self.estimator, self.options.exports)
+    def _write(self, path: Path, photo: Photo, claim: Claim, hands: list[Hand]) -> str:
         fits = list(map(self._fit_mano, hands)) if self._fit_mano else ()
-        about = {"photo": str(path), **self._about, "digest": digest}
-        files = write_results(self.stems[path], photo.pixels, hands, about, fits)
-        return f"{path}: {', '.join(f'{hand.side} hand' for hand in hands) or 'no hand found'} -> {files['json']}"
+        about = {"photo": str(path), **self._about, "digest": claim.digest[:16]}
+        with claim.writing() as folder:
+            export_hands(stem := folder / self.stems[path].name, hands, self.estimator, self.options.exports)
+            write_results(stem, photo.pixels, hands, about, fits)
+        return f"{path}: {', '.join(f'{hand.side} hand' for hand in hands) or 'no hand found'} -> {claim.files[0]}"
 
     def _video(self, path: Path) -> str:
         if self.options.cropped or self.options.box:
             raise InputError("--cropped and --box are for photos; for a video of one hand, say --max-hands 1")
-        frames, digest = frame_count(path), self._digest(path)
-        if kept := self._kept(path, digest, "jsonl", "overlay.mp4", "csv"):
-            return kept
-        tracker = Tracker(
-            self.estimator, max_hands=self.options.max_hands, fill_gaps=self.options.fill_gaps, **self._hints
-        )
-        exports = Exports(self.options.exports, self.estimator, still=False)
-        about: dict[str, Any] = {"source": str(path), **self._about, "digest": digest}
-        stem, mirrored = self.stems[path], self.options.mirrored
-        with progress(path.name, frames) as advance:
-            result = write_video_results(stem, path, tracker, exports, advance, mirrored, **about)
-        return f"{path}: {result} -> {result.files[0]}"
+        options, frames, claim = self.options, frame_count(path), self._claim(path, video_files, still=False)
+        if self.resume and claim.done:
+            return f"{path}: done before -> {claim.files[0]}"
+        tracking = {name: getattr(options, name) for name in ("max_hands", "fill_gaps", "smooth")}
+        tracker = Tracker(self.estimator, **tracking, **self._hints)
+        exports, stem = Exports(options.exports, self.estimator, still=False), self.stems[path]
+        about: dict[str, Any] = {"source": str(path), **self._about, "digest": claim.digest[:16]}
+        with progress(path.name, frames) as advance, claim.writing() as folder:
+            result = write_video_results(folder / stem.name, path, tracker, exports, advance, options.mirrored, **about)
+        return f"{path}: {result} -> {stem.with_name(result.files[0].name)}"
 
-    def _kept(self, path: Path, digest: str, *suffixes: str) -> str | None:
-        """The first suffix is the record's, which is written last."""
-        files = [beside(self.stems[path], suffix) for suffix in suffixes]
-        same = earlier_result(files[0]).get("digest") == digest and all(map(Path.exists, files))
-        return f"{path}: done before -> {files[0]}" if self.resume and same and path.is_file() else None
+    def _claim(self, path: Path, usual: Callable[[Path], list[Path]], still: bool) -> Claim:
+        options, stem = self.options, self.stems[path]
+        files = usual(stem) + Exports(options.exports, self.estimator, still).files(stem)
+        uses = [*options.uses(self.checkpoint), *(file for file in files if os.path.realpath(file) in self._inputs)]
 
-    def _digest(self, path: Path) -> str:
-        """Of all that decides a result. A pipe can be read only once, so its content is left out."""
-        decisive = (
-            __version__,
-            self.estimator.weights_sha256,
-            self.estimator.calibration,
-            self.options,
-            self.estimator.thorough,
-        )
-        return hashlib.sha256(repr((path.is_file() and sha256(path), decisive)).encode()).hexdigest()[:16]
+        def earlier() -> list[Path]:
+            if not path.is_file():  # A pipe can be read only once.
+                return []
+            return earlier_files(files, path, vars(options)) or earlier_files(usual(stem), path, vars(Options()))
+
+        return Claim(files, [path], uses, options.settings(self.estimator), self.overwrite, earlier)
+
+    @cached_property
+    def _inputs(self) -> set[str]:
+        return set(map(os.path.realpath, self.stems))
 
     @property
     def _hints(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from handkb.export.glb import TO_VIEWER
 from handkb.hand.kinematics import BONE_PARENTS
 from handkb.hand.rig import HandMesh, Rig
 from handkb.hand.skeleton import KEYPOINT_PARENTS, KEYPOINTS, TIP_KEYPOINTS, reflection
+from handkb.support.errors import InputError
 
 
 @dataclass
@@ -72,10 +73,23 @@ def swing(start: Float[np.ndarray, "3"], end: Float[np.ndarray, "3"]) -> Float[n
     return rotation_matrices(axis / (np.linalg.norm(axis) + 1e-12) * np.arctan2(np.linalg.norm(axis), start @ end))
 
 
-def bvh(motion: Motion) -> bytes:
-    """In centimetres, with y up. BVH has one frame time, so the poses are resampled at the usual one."""
+def check_resampling(steps: float, frames: int) -> None:
+    """A clip of a few frames at very uneven times would fill a disk, in a format that has one frame rate."""
+    if steps > (most := 10_000 + 10 * frames):
+        raise InputError(
+            f"at one frame rate, as pose and bvh need, its {frames:,} frames would become {steps:,.0f}, which is over "
+            f"the limit of {most:,}; export rig or npz, which keep each frame's time"
+        )
+
+
+def bvh(motion: Motion, frames: int) -> bytes:
+    """In centimetres, with y up. BVH has one frame time, so the poses are resampled at the usual one.
+
+    `frames` counts the whole clip's.
+    """
     times_s, rotations = np.array(motion.times_s), np.array(motion.rotations)
     step_s = float(np.median(np.diff(times_s))) if len(times_s) > 1 else STILL_S
+    check_resampling(times_s[-1] / step_s, frames)
     grid_s = (step_s * np.arange(round(times_s[-1] / step_s) + 1)).clip(times_s[0], times_s[-1])
     columns = [100 * np.interp(grid_s, times_s, axis) for axis in np.transpose(motion.wrists_m)]
     before, shares = np.divmod(np.interp(grid_s, times_s, np.arange(len(times_s))), 1)

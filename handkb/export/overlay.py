@@ -37,7 +37,8 @@ def overlay(image: Image, hands: Sequence[Hand], numbers: Sequence[int] = ()) ->
 def _caption(picture: PIL.Image.Image, hands: Sequence[Hand], numbers: Sequence[int], still: bool) -> None:
     """Sized to be read where a phone shows the whole picture. In a still, the legend keeps out of the way."""
     short, long = sorted(picture.size)
-    key, margin = _legend(max(110, round(min(0.42 * long, 0.7 * short)))), short // 60
+    width, margin = max(110, round(min(0.42 * long, 0.7 * short))), short // 60
+    key = _legend(width, all(hand.calibrated for hand in hands))
     across, down = np.subtract(picture.size, key.size) - margin
     points_px = np.concatenate([hand.keypoints_px for hand in hands])
 

@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from handkb.estimate.hand import Hand
 from handkb.estimate.verdict import PROMISED_MM
+from handkb.export.motion import check_resampling
 from handkb.hand.skeleton import KEYPOINT_PARENTS, KEYPOINTS, SIDES
 from handkb.track.tracker import TrackedFrame
 
@@ -44,6 +45,7 @@ class PoseFile:
         times_s, fps = np.array(self.times_s), STILL_FPS
         if len(times_s) > 1:
             steps = np.maximum((np.diff(times_s) / np.median(np.diff(times_s))).round(), 1).sum()
+            check_resampling(steps, len(times_s))
             fps, grid_s = steps / np.ptp(times_s), np.linspace(times_s[0], times_s[-1], int(steps) + 1)
             data = data[np.interp(grid_s, times_s, np.arange(len(times_s))).round().astype(int)]
         parts = [struct.pack("<f4H", VERSION, *self.size_px, 0, len(SIDES))]

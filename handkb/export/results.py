@@ -1,8 +1,9 @@
 """Results as files: a photo's JSON, overlay and GLB; rows of CSV; and frames as lines of JSON."""
 
+import csv
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,6 +31,11 @@ def beside(stem: Path, suffix: str) -> Path:
     return stem.with_name(f"{stem.name}.{suffix}")
 
 
+def photo_files(stem: Path) -> list[Path]:
+    """Those that `write_results` may write, with the record first."""
+    return [beside(stem, suffix) for suffix in ("json", "overlay.jpg", "glb")]
+
+
 def hand_record(hand: Hand) -> dict[str, Any]:
     """Everything but the mesh, which `pose`, `shape`, `scale` and `T_camera_wrist` rebuild."""
     angles = {name: {k: round(v, 2) for k, v in angle._asdict().items()} for name, angle in hand.angles_deg.items()}
@@ -38,6 +44,7 @@ def hand_record(hand: Hand) -> dict[str, Any]:
         "score": round(hand.score, 4),
         "verdict": hand.verdict,
         "reason": hand.reason,
+        "calibrated": hand.calibrated,
         "occlusion": round(hand.occlusion, 3),
         "filled": hand.filled,
         "aleatoric_mm": round(hand.aleatoric_mm, 3),
@@ -87,7 +94,7 @@ def write_results(
     if hands:
         write_bytes(paths["glb"], glb(hands))
     else:
-        paths.pop("glb").unlink(missing_ok=True)  # An earlier result's mesh would contradict this one.
+        del paths["glb"]
     records = [hand_record(hand) for hand in hands]
     for record, parameters in zip(records, mano, strict=False):
         record["mano"] = {name: np.round(value, 7).tolist() for name, value in asdict(parameters).items()}
@@ -103,21 +110,25 @@ COLUMNS = (
     "filled",
     *(f"{finger}_pinch{end}_mm" for finger in FINGERS[1:] for end in ("", "_low", "_high")),
 )
-CSV_HEADER = ",".join(COLUMNS) + "\n"
 
 
-def csv_rows(frame: TrackedFrame) -> str:
-    """One for each hand. No cell needs quotes."""
+def csv_text(rows: Iterable[Sequence[object]]) -> str:
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def csv_rows(frame: TrackedFrame) -> list[list[object]]:
+    """One for each hand, under `COLUMNS`."""
     rows = []
     for identity, hand in frame.hands:
-        cells = [f"{frame.number},{frame.time_s:.6f},{identity},{hand.side},{hand.score:.3f},{hand.verdict}"]
-        joints = zip(hand.joints_m.tolist(), hand.joint_radius_mm.tolist(), strict=True)
-        cells += ["{:.5f},{:.5f},{:.5f},{:.1f}".format(*place, radius) for place, radius in joints]
-        cells += ["{:.2f},{:.2f},{:.2f}".format(*angle) for angle in hand.angles_deg.values()]
-        gaps = (hand.pinch_mm.get(finger) for finger in FINGERS[1:])
-        cells += [f"{hand.filled:d}", *("{:.1f},{:.1f},{:.1f}".format(*gap) if gap else ",," for gap in gaps)]
-        rows.append(",".join(cells) + "\n")
-    return "".join(rows)
+        cells = [frame.number, f"{frame.time_s:.6f}", identity, hand.side, f"{hand.score:.3f}", hand.verdict]
+        for place_m, radius_mm in zip(hand.joints_m.tolist(), hand.joint_radius_mm.tolist(), strict=True):
+            cells += [*(f"{value:.5f}" for value in place_m), f"{radius_mm:.1f}"]
+        cells += [*(f"{value:.2f}" for angle in hand.angles_deg.values() for value in angle), int(hand.filled)]
+        for gap in map(hand.pinch_mm.get, FINGERS[1:]):
+            cells += [f"{value:.1f}" for value in gap] if gap else [""] * 3
+        rows.append(cells)
+    return rows
 
 
 def json_line(frame: TrackedFrame, **about: Any) -> str:

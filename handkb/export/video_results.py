@@ -10,7 +10,7 @@ import numpy as np
 
 from handkb.export.exports import Exports
 from handkb.export.overlay import overlay
-from handkb.export.results import CSV_HEADER, beside, csv_rows, json_line
+from handkb.export.results import COLUMNS, beside, csv_rows, csv_text, json_line
 from handkb.hand.skeleton import Side
 from handkb.imaging.video import Frame, read_video, video_writer
 from handkb.support.files import atomic
@@ -32,6 +32,11 @@ class VideoResult(NamedTuple):
         return ", ".join(hands) or f"no hand found in {self.frames} frames"
 
 
+def video_files(stem: Path) -> list[Path]:
+    """Those that `write_video_results` always writes, with the record first and the overlay last."""
+    return [beside(stem, suffix) for suffix in ("jsonl", "csv", "overlay.mp4")]
+
+
 def write_video_results(
     stem: Path,
     video: Path,
@@ -43,7 +48,7 @@ def write_video_results(
     **about: str,
 ) -> VideoResult:
     """Write the exports, `<stem>.overlay.mp4`, `<stem>.csv`, and last `<stem>.jsonl`, whose first line has `about`."""
-    paths = [beside(stem, suffix) for suffix in ("overlay.mp4", "csv", "jsonl")]
+    paths = video_files(stem)[::-1]
     frames = 0
     sides: dict[int, Side] = {}
     seen: Counter[int] = Counter()
@@ -51,13 +56,13 @@ def write_video_results(
         lines = stack.enter_context(stack.enter_context(atomic(paths[2])).open("w", encoding="utf-8"))
         table = stack.enter_context(stack.enter_context(atomic(paths[1])).open("w", encoding="utf-8"))
         write = stack.enter_context(video_writer(paths[0]))
-        table.write(CSV_HEADER)
+        table.write(csv_text([COLUMNS]))
         # The tracker reads ahead. Decoding twice costs less than holding its frames.
         tracked = tracker.run(read_video(video, flip))
         for frame, (pixels, time_s) in zip(tracked, read_video(video, flip), strict=True):
             hands = dict(frame.hands)
             write(Frame(np.asarray(overlay(pixels, list(hands.values()), list(hands))), time_s))
-            table.write(csv_rows(frame))
+            table.write(csv_text(csv_rows(frame)))
             lines.write(json_line(frame) if frames else json_line(frame, **about))
             exports.add(frame)
             also(frame)

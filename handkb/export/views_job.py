@@ -9,13 +9,14 @@ from handkb.estimate.estimator import HandEstimator
 from handkb.estimate.from_views import estimate_from_views, prepare_views, view_names
 from handkb.estimate.hand import Hand
 from handkb.export.exports import Exports, export_hands
-from handkb.export.job import Options, earlier_result, mano_fitter
-from handkb.export.results import beside, write_overlay, write_results
-from handkb.export.video_results import VideoResult, write_video_results
+from handkb.export.job import Options, mano_fitter
+from handkb.export.results import beside, photo_files, write_overlay, write_results
+from handkb.export.video_results import VideoResult, video_files, write_video_results
 from handkb.hand.camera_rig import CameraRig, Unit, read_rig
 from handkb.imaging.photo import Photo, read_photo
 from handkb.imaging.video import is_video, read_video
 from handkb.support.errors import InputError
+from handkb.support.ownership import Claim
 from handkb.track.tracker import TrackedFrame
 from handkb.track.views import ViewsTracker
 
@@ -58,9 +59,16 @@ class ViewsJob:
     def frames(self) -> Iterator[TrackedFrame]:
         return self._tracker().run(read_video(self.paths[0], self.options.mirrored))
 
+    def claim(self, stem: Path, overwrite: bool = False) -> Claim:
+        """On the files of `write_photos` or `write_video`, which themselves replace whatever is there."""
+        others = [beside(stem, f"{number}.overlay.jpg") for number in range(2, len(self.paths) + 1)]
+        files = video_files(stem) if self.is_video else photo_files(stem) + others
+        files += Exports(self.options.exports, self.estimator, still=not self.is_video).files(stem)
+        settings = self.options.settings(self.estimator, self.rig)
+        return Claim(files, self.paths, self.options.uses(self.checkpoint), settings, overwrite)
+
     def write_photos(self, stem: Path) -> tuple[list[Hand], dict[str, Path]]:
         """The files of one photo's result, for the first view; and an overlay for each other view."""
-        earlier_result(beside(stem, "json"))
         fit_mano, (photos, hands) = mano_fitter(self.options.mano), self.hands()
         files = {path.name: path for path in export_hands(stem, hands, self.estimator, self.options.exports)}
         for number, photo in enumerate(photos[1:], 1):
@@ -73,14 +81,13 @@ class ViewsJob:
     def write_video(
         self, stem: Path, advance: Callable[[int], None], also: Callable[[TrackedFrame], None] = lambda frame: None
     ) -> VideoResult:
-        earlier_result(beside(stem, "jsonl"))
         exports, flip = Exports(self.options.exports, self.estimator, still=False), self.options.mirrored
         return write_video_results(
             stem, self.paths[0], self._tracker(), exports, advance, flip, also, **self._about("source")
         )
 
     def _tracker(self) -> ViewsTracker:
-        names = ("side", "hand_length_m", "max_hands", "fill_gaps", "mirrored")
+        names = ("side", "hand_length_m", "max_hands", "fill_gaps", "smooth", "mirrored")
         options = {name: getattr(self.options, name) for name in names}
         return ViewsTracker(self.paths, self.estimator, **self._cameras, **options)
 

@@ -16,8 +16,9 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -50,6 +51,7 @@ class Claim:
         settings: All else that shapes it, as text. Files of an earlier run with the same settings, which this run does
             not write, are kept. Without settings they are deleted, since they could contradict the new ones.
         overwrite: Replace the files, whoever wrote them.
+        earlier: Asked when the main file has no receipt. It returns the files that it knows to be this input's result.
     """
 
     def __init__(
@@ -59,30 +61,32 @@ class Claim:
         uses: Iterable[Path | None] = (),
         settings: str | None = None,
         overwrite: bool = False,
+        earlier: Callable[[], Iterable[Path]] = list,
     ) -> None:
         inputs, used = list(inputs), [path for path in uses if path and path.is_file()]
         contents = list(map(_content, inputs))
-        self.files, self._folder, self._overwrite = list(files), files[0].parent, overwrite
+        self.files, self._folder, self._overwrite, self._earlier = list(files), files[0].parent, overwrite, earlier
         self._asked = [path.relative_to(self._folder).as_posix() for path in files]
         self._read = {_identity(path) for path in (*inputs, *used) if isinstance(path, Path) and path.is_file()}
         self._inputs = _digest(sorted(contents))
-        self._settings = _digest([contents, list(map(sha256, used)), settings or uuid.uuid4().hex])
-        self._receipt_file = self._folder / RECEIPTS / files[0].name
+        uses_sha256 = [_cached_sha256(path.resolve(), path.stat().st_size, path.stat().st_mtime_ns) for path in used]
+        self.digest = _digest([contents, uses_sha256, settings or uuid.uuid4().hex])
+        """Of all that shapes the result."""
+        self._receipt_file = self._folder / RECEIPTS / f"{_digest(files[0].name)[:32]}.receipt"
         self._check(self._asked)
 
     @property
     def done(self) -> bool:
         """Whether every file that is asked for was made with these inputs and settings, and is still as it was."""
         receipt = self._receipt()
-        if receipt.settings != self._settings or not set(self._asked) <= set(receipt.asked):
+        if receipt.settings != self.digest or not set(self._asked) <= set(receipt.asked):
             return False
         return all(self._sha256(name) == receipt.files.get(name) for name in {*receipt.files, *receipt.replaced})
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
         """Yield an empty folder to write the files in. Another process that writes this same result is waited for."""
-        short = _digest(self.files[0].name.casefold())[:16]
-        staging = self._receipt_file.with_name(f"{short}.partial")
+        staging = self._receipt_file.with_suffix(".partial")
         staging.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(staging.with_suffix(".lock")):
             shutil.rmtree(staging, ignore_errors=True)  # What a killed process left.
@@ -100,13 +104,13 @@ class Claim:
     def _move_into_place(self, staging: Path) -> None:
         new = {path.relative_to(staging).as_posix(): sha256(path) for path in staging.rglob("*") if path.is_file()}
         receipt, ours = self._check({*self._asked, *new})
-        same = receipt.settings == self._settings
+        same = receipt.settings == self.digest
         kept = {name: digest for name, digest in ours.items() if same and receipt.files.get(name) == digest}
         gone = {
             name: digest for name in {*self._asked, *new, *ours} if (digest := ours.get(name) or self._sha256(name))
         }
         asked = sorted({*self._asked, *kept})
-        receipt = _Receipt(self._inputs, self._settings, asked, kept | new, gone)
+        receipt = _Receipt(self._inputs, self.digest, asked, kept | new, gone)
         write_json(self._receipt_file, msgspec.structs.asdict(receipt), None)
         for name in gone.keys() - new.keys() - kept.keys():
             (self._folder / name).unlink()
@@ -126,8 +130,8 @@ class Claim:
         for name in names:
             if not os.path.lexists(path := self._folder / name):
                 continue
-            if path.is_dir() or (path.exists() and _identity(path) in self._read):
-                cause = "is a folder" if path.is_dir() else "is read by this command"
+            if path.exists() and (not path.is_file() or _identity(path) in self._read):
+                cause = "is read by this command" if path.is_file() else "is a folder or a device"
                 raise InputError(f"{path}: {cause}, so no result can take its name; choose another --out")
             if self._overwrite or (name in ours and receipt.inputs == self._inputs):
                 continue
@@ -143,7 +147,8 @@ class Claim:
             receipt = msgspec.convert(json.loads(self._receipt_file.read_bytes()), _Receipt)
             if not any(name.anchor or ".." in name.parts for name in map(Path, (*receipt.files, *receipt.replaced))):
                 return receipt
-        return _Receipt()
+        earlier = self._earlier() if self.files[0].is_file() else ()
+        return _Receipt(self._inputs, files={p.relative_to(self._folder).as_posix(): sha256(p) for p in earlier})
 
     def _sha256(self, name: str) -> str | None:
         return sha256(path) if (path := self._folder / name).is_file() else None
@@ -153,6 +158,12 @@ def _content(source: Path | str) -> str:
     if isinstance(source, str):
         return source
     return sha256(source) if source.is_file() else uuid.uuid4().hex
+
+
+@lru_cache(16)
+def _cached_sha256(path: Path, size: int, changed_ns: int) -> str:
+    """Every photo of a folder uses the same few files."""
+    return sha256(path)
 
 
 def _identity(path: Path) -> tuple[int, int]:

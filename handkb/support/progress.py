@@ -1,5 +1,6 @@
 """Progress bars with a time estimate, on standard error. A log file gets a line a minute instead."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +12,8 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
+from handkb.support.terminal import one_line, plain_output
+
 T = TypeVar("T")
 LOG_INTERVAL_S = 60
 
@@ -18,12 +21,12 @@ LOG_INTERVAL_S = 60
 @contextmanager
 def progress(title: str, total: int | None, done: int = 0, show: bool = True) -> Iterator[Callable[[int], None]]:
     """Yield a function to call with each amount of finished work."""
-    console = Console(stderr=True)
+    title, console = one_line(title), Console(file=sys.__stderr__)  # The bar's own codes must pass `plain_output`.
     if not (show and console.is_terminal):
         yield _log_lines(title, total, done) if show and total else lambda amount: None
         return
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+    with Progress(*columns, console=console, transient=True, redirect_stdout=os.isatty(1)) as bar, plain_output():
         task = bar.add_task(escape(title), total=total, completed=done)
         yield lambda amount: bar.advance(task, amount)
 

@@ -1,6 +1,7 @@
 """Model-made labels: the landmark networks' keypoints and depths, averaged over several views of each hand."""
 
 from collections.abc import Callable
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from handkb.imaging.album import Album
 from handkb.imaging.crop import Crop, Image
 from handkb.support.errors import InputError
 from handkb.support.files import append_bytes, read_text, write_bytes
+from handkb.support.ownership import RECEIPTS, Claim
 from handkb.support.progress import track
 from handkb.support.threads import one_blas_thread
 from handkb.train.data.labels import LabelledHand, Labels, header_line, photo_line, read_labels
@@ -28,16 +30,24 @@ MAX_POINT_SPREAD = 0.16
 
 
 def label_album(
-    album: Album, out: Path, report: Callable[[InputError], None], side: Side | None = None, cropped: bool = False
+    album: Album,
+    out: Path,
+    report: Callable[[InputError], None],
+    side: Side | None = None,
+    cropped: bool = False,
+    overwrite: bool = False,
 ) -> Labels:
-    """Label the photos that `out` does not hold yet. One that cannot be read is reported, and the rest go on."""
+    """Label the photos that `out` does not hold yet. One that cannot be read is reported, and the rest go on.
+
+    A file with other labels than ours of this album is refused. With `overwrite`, any file is started again.
+    """
     names = album.names()
     if not names:
         raise InputError(f"{album.path}: holds no photos")
-    out.parent.mkdir(parents=True, exist_ok=True)
+    (lock := out.parent / RECEIPTS / f"{out.name}.lock").parent.mkdir(parents=True, exist_ok=True)
     try:
-        with FileLock(f"{out}.lock", timeout=0):
-            done = _resume(out, album.path)
+        with FileLock(lock, timeout=0):
+            done = _resume(out, album.path, overwrite)
             detector = HandDetector()
             for name in track([name for name in names if name not in done], f"Labelling {album.path.name}"):
                 try:
@@ -48,6 +58,14 @@ def label_album(
     except Timeout as error:
         raise InputError(f"{out}: another process is writing it") from error
     return read_labels(out)
+
+
+def save_labels(claim: Claim, labels: Labels) -> None:
+    """As `write_labels` does, into the claimed file. The header leads to the photos from where that will lie."""
+    lines = [header_line(path := claim.files[0], labels.album, labels.labeller, labels.source)]
+    lines += starmap(photo_line, labels.photos.items())
+    with claim.writing() as folder:
+        write_bytes(folder / path.name, "".join(lines).encode())
 
 
 @one_blas_thread()
@@ -84,18 +102,23 @@ def _average(detector: HandDetector, image: Image, first: Detection, side: Side 
     return LabelledHand(side, mean, np.average(depths_px, 0, weights))
 
 
-def _resume(out: Path, album: Path) -> set[str]:
+def _resume(out: Path, album: Path, overwrite: bool) -> set[str]:
     """Start the file, or drop the half line that a killed run left. Return the photos that it holds."""
-    if not out.exists():
+    if out.exists() and out.samefile(album):
+        raise InputError(f"{out}: is read by this command, so no result can take its name; choose another --out")
+    if overwrite or not out.exists():
         write_bytes(out, header_line(out, album, LABELLER).encode())
         return set()
+    advice = "choose another --out, or replace it with --overwrite"
     saved, content = out.stat().st_size, read_text(out).encode()
+    if _SIGNATURE.encode() not in content.partition(b"\n")[0]:
+        raise InputError(f"{out}: exists, and holds no labels that this command made; {advice}")
     whole, _, last = content.rpartition(b"\n")
-    if last.startswith(b'{"photo"'[: len(last)]) and not last.endswith(b"]}]}") and _SIGNATURE.encode() in whole:
+    if whole and last and last.startswith(b'{"photo"'[: len(last)]) and not last.endswith((b"]}]}", b"[]}")):
         write_bytes(out, content := whole + b"\n")
     labels = read_labels(out)
     if labels.album != album.resolve():
-        raise InputError(f"{out}: holds the labels of {labels.album}; choose another file")
+        raise InputError(f"{out}: holds the labels of {labels.album}; {advice}")
     if len(content) != saved or not content.endswith(b"\n"):  # An editor has saved it in its own way.
         write_bytes(out, content.removesuffix(b"\n") + b"\n")
     return set(labels.photos)
