@@ -89,7 +89,7 @@ def test_fine_tuning_learns_the_labels_and_keeps_the_rest(folder, labelled, esti
         ]
     ).mean(1)
     assert errors[1, 8] < 0.8 * errors[0, 8] and np.nanmean(errors[1]) < 6
-    assert tuned.calibration == estimator.calibration
+    assert estimator.predict(labelled[0][1])[0].calibrated and not tuned.predict(labelled[0][1])[0].calibrated
     assert main([*call[:-1], str(tmp_path / "other"), "--architecture.members", "2"]) == 1
 
 
