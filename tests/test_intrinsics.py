@@ -40,6 +40,8 @@ def read(tmp_path, text, name="camera.txt"):
         (f"camera matrix\n{np.array(MATRIX)}\ndistortion\n\N{MINUS SIGN}0.3 0.1 0.01 0.02 0", FIVE, False),
         (f"K = np.array({MATRIX})\nD = np.array({list(FOUR)})\nfisheye = True", FOUR, True),
         ("cx,cy,fx,fy,k1,k2,p1,p2\n320,240,600,610,-0.3,0.1,0.01,0.02", FIVE, False),
+        (f"Camera matrix (K):\n{MATRIX}\nDistortion coefficients (k1, k2, p1, p2, k3):\n{FIVE}", FIVE, False),
+        (NAMED + "focal_length: 4.2 mm\nresolution: HD", (), False),
         ("# cx cy fx fy\n320 240 600 610", (), False),
         ("fx 600 fy 610 cx 320 cy 240\nk1 -0.3 k2 0.1 p1 0.01 p2 0.02", FIVE, False),
         ("1 OPENCV 640 480 600 610 320 240 -0.3 0.1 0.01 0.02", FIVE, False),
@@ -50,6 +52,11 @@ def read(tmp_path, text, name="camera.txt"):
 )
 def test_the_stated_lens_is_read(tmp_path, text, distortion, fisheye):
     assert read(tmp_path, text) == Camera(600, 610, 320, 240, "given", distortion, fisheye)
+
+
+def test_only_the_pictures_size_is_taken_for_it(tmp_path):
+    text = NAMED + "board_width: 19\nboard_height: 16\nsquare_size: 25\n"
+    assert [read(tmp_path, text + size).size_px for size in ("", "resolution: 640x480")] == [None, (640, 480)]
 
 
 def test_an_npz_file_keeps_its_lens(tmp_path):

@@ -142,6 +142,7 @@ def _realsense(text: str) -> Fields:
 def _labelled(text: str) -> list[Fields]:
     """Words, each followed by its numbers: `fx = 600`, `K = [...]`, or ROS's ost.txt. A repeated name starts anew."""
     blocks: list[Fields] = [{}]
+    text = re.sub(r"\((?:px|pixels|K|D|fx, ?fy, ?cx, ?cy|k1, ?k2, ?p1, ?p2(?:, ?k3)?)\)", "", text)
     name = r"(?<![\w.])([A-Za-z][\w.]*(?: [A-Za-z]\w*)*)"
     words = r"""(?:(?:(?<=model)|(?<=fisheye)|(?<=distortion))["']?[ \t]*[:=,;][ \t"']*([A-Za-z][\w -]*))?"""
     _, *parts = re.split(name + words, text, maxsplit=MAX_FIELDS, flags=re.IGNORECASE)

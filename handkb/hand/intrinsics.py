@@ -137,15 +137,18 @@ def _sorted_fields(fields: Fields) -> dict[str, _Known]:
     groups: dict[str, _Known] = defaultdict(dict)
     lenses = {}
     for name, value in fields.items():
-        (kind, label), numbers = kind_of(name, value), numbers_of(value)
+        kind, label = kind_of(name, value)
+        value = value.replace("x", " ") if kind == "size" and isinstance(value, str) else value  # As in 640x480.
+        numbers = numbers_of(value)
         may_be_lens = re.search(r"(?i)dist(?!anc)", name) and not re.search(f"{_OTHER_STREAMS}|undist", name)
+        remark = kind in ("matrix", "focal", "size") and isinstance(value, str)  # Such as "4.2 mm" or "HD".
         if isinstance(value, dict) and numbers is None:  # The parts of one field, such as a lens's k1 and k2.
             if kind in ("lens", "model", "size", "matrix") or name == "projection_parameters":
                 groups[label] |= (parts := _sorted_fields(value)[""])
                 may_be_lens = may_be_lens and not parts.keys() & {"lens", "k1"}
             numbers = [number for part in value.values() for number in numbers_of(part) or ()]
             kind = None
-        elif kind and value not in (None, "", [], "null") and (numbers or kind != "matrix" or isinstance(value, list)):
+        elif kind and value not in (None, "", [], "null") and (numbers or not remark):
             is_word = kind == "lens" and isinstance(value, str) and value.strip()[:1].isalpha()
             groups[label]["lens_name" if is_word else kind] = name, value
         if may_be_lens and any(numbers or ()):
