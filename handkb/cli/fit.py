@@ -9,8 +9,8 @@ from handkb.cli.reporting import Failures, one_line, report
 from handkb.estimate.estimator import HandEstimator
 from handkb.estimate.from_views import first_camera
 from handkb.estimate.placement import check_length
-from handkb.export.exports import Export, export_hands
-from handkb.export.results import beside, write_results
+from handkb.export.exports import Export, Exports, export_hands
+from handkb.export.results import photo_files, write_results
 from handkb.hand.camera import Camera
 from handkb.hand.intrinsics import read_intrinsics
 from handkb.hand.skeleton import Side
@@ -61,7 +61,7 @@ def fit(
         where, source = (f"{labels}, {name}", album.path / name) if album else (labels, photo)
         try:
             keypoints = str([hand.keypoints_px.tolist() for hand in photos[name]])
-            files = [beside(out / stem, suffix) for suffix in ("json", "overlay.jpg", "glb")]
+            files = photo_files(out / stem) + Exports(export, estimator, still=True).files(out / stem)
             claim = Claim(files, [keypoints, source if source and source.is_file() else name], uses, None, overwrite)
             picture = album.read(name) if album else read_photo(photo) if photo else _blank(photos[name][0], given)
             camera = first_camera(picture, given)
