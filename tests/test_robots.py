@@ -3,16 +3,17 @@
 import csv
 import json
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
 from conftest import CLIP_GAP, run
 
-from handkb import InputError, Retargeter, RobotHand
+from handkb import InputError, Retargeter, RobotHand, read_video
 from handkb.estimate.pinch import Contacts, closed
 from handkb.hand.gestures import gesture
 
-pytest.importorskip("dex_retargeting", reason="needs the robots extra, and Python 3.11 or 3.12")
+pytest.importorskip("dex_retargeting", reason="needs the robots extra: Python 3.11 or 3.12, and not Windows")
 TIPS, SPEED = ("thumb_tip", "index_tip", "middle_tip"), 3.0
 
 
@@ -97,6 +98,57 @@ def test_the_command_writes_the_same_rows_as_csv_and_json(file, clip, tmp_path):
     assert [n for n, row in enumerate(rows) if row["status"] == "lost"] == list(CLIP_GAP)
     assert [float(row["index_1"]) for row in rows] == [line["positions"]["index_1"] for line in lines]
     assert float(rows[-1]["wrist_z_m"]) == lines[-1]["wrist"]["position_m"][2] > 0.2
+
+
+def test_a_recording_begins_in_the_hands_pose_and_a_live_robot_moves_there_from_its_start(file, hands):
+    frames = [(hand, n / 30) for n, hand in enumerate([None] * 3 + [hands["pinch"]] * 5 + [hands["spread"]] * 5)]
+    robot = RobotHand(file, TIPS)
+    found = list(Retargeter(robot).run(frames))
+    positions = np.array([list(command.positions.values()) for command in found])
+    assert [command.time_s for command in found] == [time_s for _, time_s in frames]
+    assert [command.status for command in found[2:4]] == ["lost", "tracking"] and found[2].T_camera_wrist is None
+    assert max(np.linalg.norm(np.subtract(*robot.tips_m(row)[:2])) for row in positions[:8]) < 0.01
+    assert 0.9 * SPEED < 30 * np.abs(np.diff(positions, axis=0)).max() <= SPEED
+
+    live = Retargeter(RobotHand(file, TIPS), start={"middle_1": 1.5})
+    first, second = (live.update(hands["spread"], n / 30).positions for n in range(2))
+    assert first == dict.fromkeys(robot.joint_names, 0) | {"middle_1": 1.5}
+    assert 1.5 - SPEED / 30 <= second["middle_1"] < 1.5
+    with pytest.raises(InputError, match="'elbow'"):
+        Retargeter(robot, start={"elbow": 1})
+
+
+def test_only_the_result_of_the_same_source_and_robot_is_replaced(file, examples, tmp_path, capsys):
+    call = ("retarget", examples["spread"], "--urdf", file, "--tips", *TIPS, "--out", tmp_path)
+    (own := tmp_path / "spread.robot.csv").write_text("mine")
+    assert run(*call) == 1 and own.read_text() == "mine" and "--overwrite" in capsys.readouterr().err
+    assert run(*call, "--overwrite") == 0 and run(*call) == 0 and (first := own.read_text()).startswith("time_s")
+    file.write_text(urdf().replace("0.032", "0.04"))
+    assert run(*call) == 1 and own.read_text() == first
+
+
+@pytest.mark.parametrize(("stop", "status"), [(InputError("cut short"), 1), (KeyboardInterrupt(), 130)])
+def test_a_clip_that_ends_early_leaves_no_files(file, clip, tmp_path, monkeypatch, capsys, stop, status):
+    def frames(path):
+        yield from islice(read_video(path), 3)
+        raise stop
+
+    monkeypatch.setattr("handkb.cli.retarget.read_video", frames)
+    assert run("retarget", clip, "--urdf", file, "--tips", *TIPS, "--out", tmp_path, "--live", "--no-smooth") == status
+    assert len(capsys.readouterr().out.splitlines()) == 3 and not list(tmp_path.rglob("*.robot.*"))
+
+
+def test_ctrl_c_keeps_a_webcams_files_and_names_reach_no_terminal_raw(file, clip, tmp_path, monkeypatch, capfd):
+    def frames(*_):
+        yield from islice(read_video(clip), 3)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("handkb.cli.retarget.read_camera", frames)
+    file.write_text(urdf().replace('"index_1"', '"a,&quot;&#x9b;2J"'))
+    call = ("retarget", 0, "--urdf", file, "--tips", *TIPS, "--out", tmp_path)
+    assert run(*call) == 0 and run(*call) == 1 and "\x9b" not in "".join(capfd.readouterr())
+    rows = list(csv.DictReader((tmp_path / "camera-0.robot.csv").open(encoding="utf-8")))
+    assert len(rows) == 3 and float(rows[0]['a,"\x9b2J']) == 0
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """A robot's commands as rows of CSV and as lines of JSON."""
 
-import csv
-import io
 import json
 from collections.abc import Sequence
 
@@ -13,15 +11,13 @@ FORMAT = 1
 _WRIST = ("x_m", "y_m", "z_m", "qx", "qy", "qz", "qw")
 
 
-def csv_header(joint_names: Sequence[str]) -> str:
-    return _line(
-        ["time_s", "status", "held", *(f"wrist_{part}" for part in _WRIST), *map(spreadsheet_text, joint_names)]
-    )
+def csv_header(joint_names: Sequence[str]) -> list[str]:
+    return ["time_s", "status", "held", *(f"wrist_{part}" for part in _WRIST), *map(spreadsheet_text, joint_names)]
 
 
-def csv_row(command: Command) -> str:
+def csv_row(command: Command) -> list[object]:
     wrist: Sequence[object] = _wrist(command) or [""] * len(_WRIST)
-    return _line([f"{command.time_s:.6f}", command.status, " ".join(command.held), *wrist, *command.positions.values()])
+    return [f"{command.time_s:.6f}", command.status, " ".join(command.held), *wrist, *command.positions.values()]
 
 
 def json_line(command: Command) -> str:
@@ -35,8 +31,3 @@ def _wrist(command: Command) -> list[float] | None:
     if (transform := command.T_camera_wrist) is None:
         return None
     return [round(float(value), 6) for value in (*transform[:3, 3], *quaternions(transform[None, :3, :3])[0])]
-
-
-def _line(cells: Sequence[object]) -> str:
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerow(cells)
-    return text.getvalue()

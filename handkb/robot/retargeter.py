@@ -1,5 +1,6 @@
 """From a tracked hand to commands that are safe to send: within the limits, never too fast, and calm in doubt."""
 
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -35,14 +36,31 @@ class Command(NamedTuple):
 
 
 class Retargeter:
-    """The robot is taken to start with every joint at zero, or at its limit nearest to zero."""
+    """Turns one human hand into commands: `update` for a robot that follows live, and `run` for a recording.
 
-    def __init__(self, robot: RobotHand, max_speed: float = MAX_SPEED, rig: Rig | None = None) -> None:
-        """`rig` is the estimator's, if that is not the open hand."""
+    Args:
+        robot: The robot's hand.
+        max_speed: No joint moves faster than this, nor than the URDF allows.
+        rig: The estimator's, if that is not the open hand.
+        start: Where the robot's joints are now, by name. `update` moves from there within the speed limits. A joint
+            that is not named is taken to be at zero, or at its limit nearest to zero.
+    """
+
+    def __init__(
+        self,
+        robot: RobotHand,
+        max_speed: float = MAX_SPEED,
+        rig: Rig | None = None,
+        start: Mapping[str, float] | None = None,
+    ) -> None:
         if not max_speed > 0:
             raise InputError(f"max_speed must be positive, not {max_speed}")
+        positions = dict(zip(robot.joint_names, robot.rest, strict=True)) | dict(start or {})
+        if wrong := [name for name, at in positions.items() if name not in robot.joint_names or not np.isfinite(at)]:
+            raise InputError(f"start: {wrong[0]!r} must be a number, for one of {', '.join(robot.joint_names)}")
         self.robot, self._rig, self._speeds = robot, rig or OpenRig(), MARGIN * np.minimum(robot.speeds, max_speed)
-        self._positions, self._pose, self._trust = robot.rest, np.zeros((15, 3)), np.zeros(5)
+        self._positions = np.clip(list(positions.values()), robot.low, robot.high)
+        self._pose, self._trust = np.zeros((15, 3)), np.zeros(5)
         self._time_s: float | None = None
         self._wrist: np.ndarray | None = None
 
@@ -61,13 +79,30 @@ class Retargeter:
         self._positions = self.robot.solve(self._rig.skeleton(self._pose, hand.shape), self._rig, within)
         return self._command(time_s, "tracking", wanted)
 
+    def run(self, frames: Iterable[tuple[Hand | None, float]]) -> Iterator[Command]:
+        """Yield a command for each hand and time of a recording. It begins in the pose of the first hand.
+
+        Frames before that hand hold its pose too, so no step of the recording is faster than the limits.
+        """
+        frames, waiting_s, first = iter(frames), [], None
+        for hand, time_s in frames:
+            if (trust := _trust(hand)).any():
+                self.still(hand)
+                self._time_s, self._trust, first = time_s, trust, self._command(time_s, "tracking", trust)
+                break
+            waiting_s.append(time_s)
+        yield from (self._command(time_s, "lost", np.zeros(5))._replace(T_camera_wrist=None) for time_s in waiting_s)
+        if first:
+            yield first
+        yield from (self.update(hand, time_s) for hand, time_s in frames)
+
     def still(self, hand: Hand | None) -> Command:
         """The positions for one photo. No speed applies."""
         if hand is None or not _trust(hand).any():
             return self._command(0.0, "lost", np.zeros(5))
         for _ in range(PHOTO_STEPS):
             self._positions = self.robot.solve(self._rig.skeleton(hand.pose, hand.shape), self._rig)
-        self._wrist = hand.T_camera_wrist
+        self._pose, self._wrist = hand.pose, hand.T_camera_wrist
         return self._command(0.0, "tracking", np.ones(5))
 
     def _command(self, time_s: float, status: Literal["tracking", "lost"], trust: np.ndarray) -> Command:

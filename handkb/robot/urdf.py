@@ -1,4 +1,4 @@
-"""What retargeting needs of a URDF file: its links, and its joints with their limits."""
+"""What retargeting needs of a URDF file: its links, and its joints with their places and limits."""
 
 import difflib
 from dataclasses import dataclass
@@ -9,87 +9,116 @@ from xml.etree import ElementTree
 import numpy as np
 
 from handkb.support.errors import MAX_RECORD_BYTES, InputError
-from handkb.support.files import read_text
+from handkb.support.files import open_text
+
+Triple = tuple[float, ...]
 
 
 class Joint(NamedTuple):
-    """In radians, or in metres if it slides."""
+    """A joint, whose position is in radians, or in metres if it slides."""
 
     name: str
+    kind: str
     parent: str
-    low: float = 0.0
-    high: float = 0.0
+    child: str
+    xyz: Triple = (0.0, 0.0, 0.0)
+    rpy: Triple = (0.0, 0.0, 0.0)
+    axis: Triple = (1.0, 0.0, 0.0)
+    low: float = -np.inf
+    high: float = np.inf
     speed: float = np.inf
-    moves: bool = False
-    follows: tuple[str, float] | None = None
-    """The joint that it mimics, and the factor."""
+    leader: str = ""
+    """The joint that is commanded to move this one: itself, unless it is a mimic joint."""
+    factor: float = 1.0
+    offset: float = 0.0
+    """This joint's position is `factor` times its leader's, plus `offset`."""
 
 
 @dataclass(frozen=True)
 class Urdf:
     path: Path
-    xml: bytes
-    """Without meshes, which retargeting does not need and the user may not have."""
     links: list[str]
     joints: dict[str, Joint]
-    """By their child link."""
+    """By their child link, in the file's order."""
 
     def chain(self, link: str) -> list[Joint]:
-        """The joints that move a link, from the root outwards."""
+        """Return the joints from the root out to a link, fixed ones included."""
         if link not in self.links:
-            near = difflib.get_close_matches(link, self.links, 5, 0) or self.links
+            near = difflib.get_close_matches(link, self.links, 5, 0)
             raise InputError(f"{self.path}: has no link {link!r}; the nearest names are {', '.join(near)}")
         joints: list[Joint] = []
         while link in self.joints:
-            joints.insert(0, self.joints[link])
-            link = joints[0].parent
+            joints.append(self.joints[link])
+            link = joints[-1].parent
             if len(joints) > len(self.joints):
                 raise InputError(f"{self.path}: its joints form a loop at the link {link!r}")
-        return [joint for joint in joints if joint.moves]
-
-    @property
-    def root(self) -> str:
-        return next(link for link in self.links if link not in self.joints)
+        return joints[::-1]
 
 
 def read_urdf(path: Path) -> Urdf:
-    text = read_text(path, MAX_RECORD_BYTES)
+    with open_text(path, MAX_RECORD_BYTES) as file:
+        xml = file.buffer.read()  # XML states its own encoding.
     try:
-        robot = ElementTree.fromstring(text.lstrip())
+        robot = ElementTree.fromstring(xml.lstrip())
         if robot.tag != "robot":
             raise ValueError(f"its root element is <{robot.tag}>, not <robot>")
-        if "${" in text or any("xacro" in element.tag for element in robot.iter()):
+        values = [value for part in robot.findall("joint") for each in part.iter() for value in each.attrib.values()]
+        if any("${" in value for value in values) or any("xacro" in element.tag for element in robot.iter()):
             raise ValueError("it is a xacro file; expand it first, with xacro")
         links = [link.attrib["name"] for link in robot.findall("link")]
-        pairs = [(_child(joint, "child").attrib["link"], _joint(joint)) for joint in robot.findall("joint")]
-        if unknown := [name for child, joint in pairs for name in (child, joint.parent) if name not in links]:
-            raise ValueError(f"a joint names the link {unknown[0]!r}, which it does not define")
-        if len(joints := dict(pairs)) != len(pairs) or len(links) != len(pairs) + 1:
-            raise ValueError(f"{len(pairs)} joints do not join its {len(links)} links into one tree")
-    except (ElementTree.ParseError, KeyError, ValueError) as error:
+        joints = list(map(_joint, robot.findall("joint")))
+        if unknown := {link for joint in joints for link in (joint.parent, joint.child)} - set(links):
+            raise ValueError(f"a joint names the link {min(unknown)!r}, which it does not define")
+        if not len({joint.child for joint in joints}) == len(joints) == len(set(links)) - 1:
+            raise ValueError(f"{len(joints)} joints do not join its {len(links)} links into one tree")
+        if len(named := {joint.name: joint for joint in joints}) < len(joints):
+            raise ValueError("two of its joints have the same name")
+        return Urdf(path, links, {joint.child: _with_first_leader(joint, named) for joint in joints})
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
         cause = f"an element lacks its {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{path}: not a usable URDF ({cause})") from error
-    robot[:] = [*robot.findall("link"), *robot.findall("joint")]
-    for link in robot.findall("link"):
-        link[:] = []
-    return Urdf(path, ElementTree.tostring(robot), links, joints)
-
-
-def _child(joint: ElementTree.Element, tag: str) -> ElementTree.Element:
-    if (found := joint.find(tag)) is None:
-        raise ValueError(f"the joint {joint.get('name')!r} has no <{tag}>")
-    return found
 
 
 def _joint(element: ElementTree.Element) -> Joint:
-    name, kind, parent = element.attrib["name"], element.attrib["type"], _child(element, "parent").attrib["link"]
-    if kind == "fixed":
-        return Joint(name, parent)
-    if kind not in ("revolute", "prismatic"):
-        raise ValueError(f"the joint {name!r} is {kind}; only fixed, revolute and prismatic ones have limits")
-    limit, mimic = _child(element, "limit"), element.find("mimic")
-    low, high, speed = float(limit.get("lower", 0)), float(limit.get("upper", 0)), float(limit.attrib["velocity"])
-    if not (np.isfinite([low, high]).all() and low <= high and speed >= 0):
+    name, kind, parts = element.attrib["name"], element.attrib["type"], {part.tag: part.attrib for part in element}
+
+    def numbers(tag: str, key: str, default: str) -> Triple:
+        text, count = parts.get(tag, {}).get(key, default), len(default.split())
+        if len(found := tuple(map(float, text.split()))) != count or not np.isfinite(found).all():
+            raise ValueError(f"the joint {name!r} has {key}={text!r}, where {count} finite numbers belong")
+        return found
+
+    limited = kind in ("revolute", "prismatic")
+    if missing := [tag for tag in ("parent", "child", *["limit"] * limited) if tag not in parts]:
+        raise ValueError(f"the joint {name!r} has no <{missing[0]}>")
+    place = numbers("origin", "xyz", "0 0 0"), numbers("origin", "rpy", "0 0 0")
+    joint = Joint(name, kind, parts["parent"]["link"], parts["child"]["link"], *place, leader=name)
+    if not limited and kind != "continuous":
+        return joint
+    if not (length := np.linalg.norm(axis := numbers("axis", "xyz", "1 0 0"))):
+        raise ValueError(f"the joint {name!r} has an axis of no length")
+    low, high = (*numbers("limit", "lower", "0"), *numbers("limit", "upper", "0")) if limited else (-np.inf, np.inf)
+    speed = float(parts.get("limit", {}).get("velocity", 0))
+    if not (low <= high and speed >= 0):
         raise ValueError(f"the joint {name!r} has the limits {low:g} to {high:g}, and the velocity {speed:g}")
-    follows = None if mimic is None else (mimic.attrib["joint"], float(mimic.get("multiplier", 1)))
-    return Joint(name, parent, low, high, speed or np.inf, True, follows)  # CAD exporters write 0 for no limit.
+    return joint._replace(
+        axis=tuple(np.divide(axis, length)),
+        low=low,
+        high=high,
+        speed=speed or np.inf,  # CAD exporters write 0 for no limit.
+        leader=parts["mimic"]["joint"] if "mimic" in parts else name,
+        factor=numbers("mimic", "multiplier", "1")[0],
+        offset=numbers("mimic", "offset", "0")[0],
+    )
+
+
+def _with_first_leader(joint: Joint, named: dict[str, Joint]) -> Joint:
+    """Follow a joint that mimics another mimic joint back to the one that is commanded."""
+    for _ in range(16):
+        if (leader := named.get(joint.leader)) is None or (leader.kind == "fixed" and leader is not joint):
+            raise ValueError(f"the joint {joint.name!r} mimics {joint.leader!r}, which is no joint that moves")
+        if leader.leader == leader.name:
+            return joint
+        factor, offset = joint.factor * leader.factor, joint.factor * leader.offset + joint.offset
+        joint = joint._replace(leader=leader.leader, factor=factor, offset=offset)
+    raise ValueError(f"the joints that {joint.name!r} mimics never lead to one that is commanded")
