@@ -18,6 +18,7 @@ from handkb.measure.recording import Recording
 from handkb.measure.report import report_files, write_report
 from handkb.measure.table import read_report
 from handkb.support.errors import InputError
+from handkb.support.ownership import Claim
 from handkb.support.progress import progress
 from handkb.track.tracker import TrackedFrame, Tracker
 
@@ -27,6 +28,8 @@ def measure(
     /,
     out: Path = Path("out"),
     against: Path | None = None,
+    overwrite: bool = False,
+    smooth: bool = True,
     views: bool = False,
     rig: Path | None = None,
     rig_unit: Unit | None = None,
@@ -44,6 +47,8 @@ def measure(
         inputs: Clips, photos or folders of photos, all of one person opening and closing a hand.
         out: The folder for the report, which is named after the first input.
         against: An earlier report's .html or .csv file. Changes that exceed the error are marked.
+        overwrite: Replace files of the report's names, even if they are not the report of these same inputs.
+        smooth: Smooth a clip's hands over time.
         views: The inputs are clips that start together, or photos of one pose, each from its own side.
         rig: For --views, the calibrated cameras.
         rig_unit: Of the rig's translations. By default millimetres, unless the file states one.
@@ -59,35 +64,41 @@ def measure(
         report("--rig needs --views" if inputs else "measure needs a clip or photos; see handkb measure --help")
         return WRONG_CALL
     earlier, stem = read_report(against) if against else None, out / inputs[0].resolve().stem[:50]
-    if against and against.resolve() in map(Path.resolve, report_files(stem)):
-        raise InputError(f"{against}: the new report would overwrite it; choose another --out")
     length_m = check_length(hand_length_mm and hand_length_mm / 1000)
-    options = Options(cropped, None, side, read_intrinsics(intrinsics), length_m, mirrored=mirrored)
-    estimator, recording, failed = HandEstimator(checkpoint, device), Recording(mirrored=mirrored), Failures()
+    options = Options(cropped, None, side, read_intrinsics(intrinsics), length_m, mirrored=mirrored, smooth=smooth)
+    recording, failed = Recording(mirrored=mirrored), Failures()
+    paths = inputs if views else list(name_photos(inputs, failed))
+    if failed.status:
+        return FAILED
+    claim = Claim(report_files(stem), paths, [against, rig, Path(intrinsics or "")], overwrite=overwrite)
+    estimator = HandEstimator(checkpoint, device)
     if views and (job := ViewsJob(estimator, checkpoint, inputs, options, rig_for(inputs, rig, rig_unit))).is_video:
         _record_clip(recording, inputs[0], job.frames())
     elif views:
         recording.add_photo(inputs[0], job.hands()[1])
-    for path in () if views else name_photos(inputs, failed):
+    for path in () if views else paths:
         try:
             _record(recording, path, estimator, options)
-        except (InputError, OSError) as error:
+        except (InputError, OSError, MemoryError) as error:
             failed(failure(path, error))
         else:
-            if not any(samples[-1].source == path for samples in recording.hands.values()):
+            if not recording.found[path]:
                 report(f"{path}: no hand found")
-    if not recording.hands:
-        report("there is no hand to measure, so no report was written")
+    if failed.status or not recording.hands:
+        cause = "what could not be read may hold an extreme" if failed.status else "there is no hand to measure"
+        report(f"{cause}, so no report was written")
         return FAILED
-    results = write_report(stem, recording, inputs, checkpoint, earlier)
+    with claim.writing() as folder:
+        results = write_report(folder / stem.name, recording, inputs, checkpoint, earlier)
     measured = f"{sum(result.angle_deg is not None for result in results)} of {len(results)} values measured"
-    print(one_line(f"{', '.join(sorted(recording.hands))}: {measured} -> {report_files(stem)[0]}"))
-    return failed.status
+    measured += "" if recording.calibrated else ", with uncalibrated ranges"
+    print(one_line(f"{', '.join(sorted(recording.hands))}: {measured} -> {claim.files[0]}"))
+    return 0
 
 
 def _record(recording: Recording, path: Path, estimator: HandEstimator, options: Options) -> None:
     if is_video(path):
-        tracker = Tracker(estimator, camera=options.camera, side=options.side)
+        tracker = Tracker(estimator, camera=options.camera, side=options.side, smooth=options.smooth)
         _record_clip(recording, path, tracker.run(read_video(path, options.mirrored)))
         return
     photo = read_photo(path)

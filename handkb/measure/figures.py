@@ -93,12 +93,12 @@ def _crop(sample: Sample) -> Crop:
     return Crop.level(sample.keypoints_px.astype(float), 1.4)
 
 
-def marked_frame(pixels: Image, sample: Sample, joint: int) -> str:
-    """A data URL of the crop, with the two bones that meet at the joint."""
+def marked_frame(frames: dict[int, Image], sample: Sample, joint: int) -> str:
+    """A data URL of the sample's crop among `frames`, with the two bones that meet at the joint."""
     keypoint = 1 + joint + joint // 3
     chain = [keypoint - 1 if joint % 3 else 0, keypoint, keypoint + 1]
     points = ((_crop(sample).from_photo(sample.keypoints_px[chain]) + 1) * FRAME_PX / 2).round().astype(np.int32)
-    canvas = pixels.copy()
+    canvas = frames[id(sample)].copy()
     for colour, width in (((0, 0, 0), 4), ((255, 220, 0), 2)):
         cv2.polylines(canvas, [points], False, colour, width, cv2.LINE_AA)
         cv2.circle(canvas, points[1].tolist(), width + 2, colour, -1, cv2.LINE_AA)

@@ -1,7 +1,7 @@
 """Each joint's least and greatest flexion, and each digit's total active motion, from the frames that show them."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +12,14 @@ from handkb.hand.skeleton import BENDING_JOINTS, FINGERS
 from handkb.measure.recording import Sample
 
 MAX_WIDTH_DEG = 44.0
-"""An angle is well seen where its 90 % interval is no wider than this."""
+"""An angle is well seen where its interval is no wider than this."""
 HELD_S, MIN_FRAMES = 0.2, 3
 """In a clip, an extreme is a median over this long, so that no stray frame makes it."""
 MISSED_DEG = 10.0
-"""An extreme is not measurable if the joint seems to go this much further where it is not well seen."""
+"""An extreme is not measurable if the joint seems to go this much further where it is not well seen.
+
+For a sum of joints, it adds in quadrature.
+"""
 NOT_MEASURABLE = "not measurable from this view"
 LEAST, GREATEST, TOTAL = "least flexion", "greatest flexion", "total active motion"
 FINGER_ADVICE = "film from the {} side of the hand, so that the finger is in profile, or add a second view"
@@ -32,6 +35,13 @@ class Result(NamedTuple):
     """Flexion is positive, 0 is straight, and hyperextension is negative. None if it could not be measured."""
     note: str = ""
     sample: Sample | None = None
+    """Where it was seen; for a total, the fist."""
+    opening: Sample | None = None
+    """For a total, where the digit was straightest."""
+
+    @property
+    def digit(self) -> str:
+        return self.joint.split()[0].lower()
 
 
 def clinical_name(joint: str) -> str:
@@ -49,22 +59,21 @@ def measure_hand(name: str, samples: Sequence[Sample]) -> list[Result]:
     results = []
     for number, digit in enumerate(FINGERS):
         advice = FINGER_ADVICE.format("thumb's" if number < 3 else "little finger's") if number else THUMB_ADVICE
-        extremes = []
-        for joint in range(3 * number, 3 * number + 3):
-            for measure, sign in ((LEAST, -1), (GREATEST, 1)):
-                result = Result(
-                    name, clinical_name(BENDING_JOINTS[joint]), measure, None, f"{NOT_MEASURABLE}: {advice}"
-                )
-                if not centres:
-                    result = result._replace(note=f"not measurable: the hand must be in view for {HELD_S:g} s")
-                elif (at := _extreme(sign, held_deg[:, joint], seen[:, joint])) is not None:
-                    result = result._replace(
-                        angle_deg=Angle(*held_deg[at, joint].tolist()), note="", sample=centres[at]
-                    )
-                extremes.append(result)
+        note = (
+            f"{NOT_MEASURABLE}: {advice}" if centres else f"not measurable: the hand must be in view for {HELD_S:g} s"
+        )
+        joints = range(3 * number, 3 * number + 3)
+        for joint, (measure, sign) in product(joints, ((LEAST, -1), (GREATEST, 1))):
+            result = Result(name, clinical_name(BENDING_JOINTS[joint]), measure, None, note)
+            if (at := _extreme(sign, held_deg[:, joint], seen[:, joint])) is not None:
+                result = result._replace(angle_deg=Angle(*held_deg[at, joint].tolist()), note="", sample=centres[at])
+            results.append(result)
+        total = Result(
+            name, clinical_name(digit), TOTAL, None, "one pose shows no motion" if len(centres) == 1 else note
+        )
         # The thumb's total is of its MCP and IP, as the American Society for Surgery of the Hand counts it.
-        total = Result(name, clinical_name(digit), TOTAL, None, "one pose shows no motion")
-        results += [*extremes, total if len(samples) == 1 else _total(total, extremes[0 if number else 2 :])]
+        counted = joints if number else joints[1:]
+        results.append(_total(total, centres, held_deg[:, counted], seen[:, counted]))
     return results
 
 
@@ -75,7 +84,7 @@ def _held(samples: Sequence[Sample]) -> tuple[list[Sample], Float[np.ndarray, "n
         centres.append(window[len(window) // 2])
         medians.append(np.median([sample.flexions_deg for sample in window], 0))
         seen.append(well_seen(medians[-1], np.mean([sample.usable for sample in window], 0) > 0.5))
-    return centres, np.array(medians), np.array(seen)
+    return centres, np.reshape(medians, (-1, 15, 3)), np.array(seen, bool).reshape(-1, 15)
 
 
 def _windows(samples: Sequence[Sample]) -> Iterator[Sequence[Sample]]:
@@ -90,21 +99,36 @@ def _windows(samples: Sequence[Sample]) -> Iterator[Sequence[Sample]]:
             yield from (run[start : start + size] for start in range(len(run) - size + 1))
 
 
-def _extreme(sign: int, angles_deg: Float[np.ndarray, "n 3"], seen: Bool[np.ndarray, " n"]) -> int | None:
+def _extreme(
+    sign: int, angles_deg: Float[np.ndarray, "n 3"], seen: Bool[np.ndarray, " n"], joints: int = 1
+) -> int | None:
     """Of the well-seen windows, the one whose interval's inner end reaches furthest: wide ones win no ties."""
+    if not seen.any():
+        return None
     values, inner = sign * angles_deg[:, 0], sign * angles_deg[:, 1 if sign > 0 else 2]
     at = int(np.where(seen, values + inner, -np.inf).argmax())
-    return at if seen.any() and values.max() <= values[seen].max() + MISSED_DEG else None
+    return at if values.max() <= values[seen].max() + MISSED_DEG * joints**0.5 else None
 
 
-def _total(total: Result, extremes: Sequence[Result]) -> Result:
-    """The greatest flexions, less any lack of extension. Hyperextension adds nothing. Errors add in quadrature."""
-    if missing := next((result for result in extremes if result.angle_deg is None), None):
-        return total._replace(note=missing.note)
-    least, greatest = (np.array([result.angle_deg for result in extremes[n::2]]).clip(0) for n in (0, 1))
-    value, low, high = np.vstack([greatest, -least[:, [0, 2, 1]]]).T
-    sum_deg, below, above = value.sum(), np.linalg.norm(value - low), np.linalg.norm(high - value)
-    return total._replace(angle_deg=Angle(max(sum_deg, 0), max(sum_deg - below, 0), sum_deg + above), note="")
+def _total(
+    total: Result,
+    centres: Sequence[Sample],
+    flexions_deg: Float[np.ndarray, "n joints 3"],
+    seen: Bool[np.ndarray, "n joints"],
+) -> Result:
+    """The summed flexions of the digit's tightest moment, less those of its straightest. Hyperextension counts as 0."""
+    sums_deg = _sum(flexions_deg.clip(0))
+    opening, fist = (_extreme(sign, sums_deg, np.asarray(seen.all(1)), flexions_deg.shape[1]) for sign in (-1, 1))
+    if opening is None or fist is None or len(centres) == 1:
+        return total
+    angle_deg = Angle(*_sum(np.array([sums_deg[fist], -sums_deg[opening, [0, 2, 1]]])).clip(0).tolist())
+    return total._replace(angle_deg=angle_deg, note="", sample=centres[fist], opening=centres[opening])
+
+
+def _sum(angles_deg: Float[np.ndarray, "*n terms 3"]) -> Float[np.ndarray, "*n 3"]:
+    """Values add, and their distances to the ends of their intervals add in quadrature."""
+    values = angles_deg[..., :1]
+    return np.asarray(values.sum(-2) + np.linalg.norm(angles_deg - values, axis=-2) * [0, -1, 1])
 
 
 def exceeds_error(before: Angle, after: Angle) -> bool:

@@ -22,7 +22,7 @@ class Sample(NamedTuple):
     """None for a photo."""
     time_s: float
     flexions_deg: Float[np.ndarray, "15 3"]
-    """Each joint's value, and the ends of its 90 % interval."""
+    """Each joint's value, and the ends of its interval."""
     usable: Bool[np.ndarray, "15"]
     """The hand is no guess, and nothing covers the bone beyond the joint."""
     keypoints_px: Float[np.ndarray, "21 2"]
@@ -40,6 +40,10 @@ class Recording:
     """By a name such as "right hand"."""
     mirrored: bool = False
     """The hands are those of the pictures flipped back."""
+    calibrated: bool = True
+    """Every hand's intervals were calibrated, and so hold 90 %."""
+    found: dict[Path, bool] = field(default_factory=dict)
+    """Whether each input showed a hand."""
     _names: dict[tuple[Path, int], str] = field(default_factory=dict)
 
     def add_photo(self, source: Path, hands: Iterable[Hand]) -> None:
@@ -49,7 +53,9 @@ class Recording:
         self._add(source, frame.number, frame.time_s, dict(frame.hands))
 
     def _add(self, source: Path, frame: int | None, time_s: float, hands: dict[int, Hand]) -> None:
+        self.found[source] = self.found.get(source) or bool(hands)
         for identity, hand in hands.items():
+            self.calibrated &= hand.calibrated
             if (source, identity) not in self._names:
                 taken = {self._names.get((source, other)) for other in hands}
                 names = (f"{hand.side} hand{f' {n}' if n > 1 else ''}" for n in range(1, len(hands) + 1))
