@@ -5,7 +5,6 @@ import hashlib
 import io
 import json
 import os
-import re
 import uuid
 import zipfile
 import zlib
@@ -99,11 +98,6 @@ def read_json(path: Path, what: str, max_bytes: int = MAX_LABEL_BYTES) -> Any:
             return json.loads(text)
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path}: not {what} ({error})") from error
-
-
-def with_decimal_points(text: str) -> str:
-    """`0,5; 1,25` becomes `0.5; 1.25`. Text with a decimal point, or with a list such as `1,2,3`, stays as it is."""
-    return text if re.search(r"\d\.\d|,[-+]?\d+,[-+]?\d", text) else re.sub(r"(?<=\d),(?=\d)", ".", text)
 
 
 def spreadsheet_text(name: str) -> str:
