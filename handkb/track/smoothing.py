@@ -1,7 +1,7 @@
 """A Wiener filter on a sliding window, which takes out jitter and leaves taps and tremor.
 
 Each parameter's last `WINDOW` readings are split into vibrations, from slow to fast. Noise spreads evenly over them
-and motion does not, so the fast ones tell the noise's power N. A vibration of power P keeps the share 1 - N / P.
+and motion does not, so the quietest tell the noise's power N. A vibration of power P keeps the share 1 - N / P.
 A frame is smoothed by the one window that ends with it, or, with hindsight, by all the windows that hold it.
 """
 
@@ -16,7 +16,7 @@ WINDOW, MIN_WINDOW = 16, 4
 """In frames, at any frame rate."""
 MAX_GAP_S = 0.4
 """Frames that are further apart say nothing of each other."""
-MARGIN = 6.0
+MARGIN = 12.0
 """Chance makes some vibrations of pure noise this much stronger than the quietest band."""
 MAX_NOISE = 0.15
 """As a share of a reading's 90 % bound. Most of an error stays from frame to frame, so whatever is larger is motion,
@@ -62,24 +62,33 @@ def _filtered(
     values: Float[np.ndarray, "frames parameters"],
     bounds: Float[np.ndarray, "frames parameters"],
 ) -> tuple[Float[np.ndarray, "frames parameters"], Float[np.ndarray, " parameters"]]:
-    """Returns the window without its noise, and the power of the quieter of its two fastest quarters."""
+    """Returns the window without its noise, and the power of its quietest band."""
     steps_s = np.diff(times_s)
-    vibrations, pooling, bands = _vibrations(tuple((steps_s / steps_s.max()).round(2).clip(0.01).tolist()))
-    amplitudes = vibrations.T @ values
-    powers = amplitudes**2
-    floor = (bands @ powers).min(0)
+    basis = _basis(tuple((steps_s / steps_s.max()).round(2).clip(0.01).tolist()))
+    floor = (basis.bands @ (basis.tapered @ values) ** 2).min(0)
     noise = np.minimum(MARGIN * floor, (MAX_NOISE * bounds.mean(0)) ** 2)
-    return values - vibrations @ (amplitudes * np.minimum(noise / (pooling @ powers + 1e-18), 1)), floor
+    amplitudes = basis.vibrations @ values
+    # At the window's ends a fast motion is made of slower vibrations too, so none counts as weaker than a faster one.
+    powers = np.maximum.accumulate(basis.neighbours @ amplitudes**2)
+    return values - basis.vibrations.T @ (amplitudes * np.minimum(noise / (powers + 1e-18), 1)), floor
+
+
+class _Basis(NamedTuple):
+    vibrations: Float[np.ndarray, "vibrations frames"]
+    """The fastest first, and without the constant one."""
+    tapered: Float[np.ndarray, "vibrations frames"]
+    """The same, faded towards the ends, so that a strong motion does not leak into the quiet bands."""
+    neighbours: Float[np.ndarray, "vibrations vibrations"]
+    bands: Float[np.ndarray, "bands vibrations"]
+    """Both are averages: around each vibration, and over each of their three fastest quarters."""
 
 
 @lru_cache(maxsize=2 * WINDOW)
-def _vibrations(steps: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns the vibrations of frames with these steps between them, and two ways to average their powers.
-
-    The vibrations are those of a chain whose links are weaker for longer steps: cosines, if the steps are even. The
-    constant one is left out. The first average is of each one's neighbours, and the second of the two fastest quarters.
-    """
-    links = np.diff(np.eye(len(steps) + 1), axis=0)
-    vibrations, order = np.linalg.eigh(links.T / steps @ links)[1][:, 1:], np.arange(len(steps))
-    pooling, bands = np.exp(-0.5 * (order[:, None] - order) ** 2), order[::-1] // (len(vibrations) // 4) == [[0], [1]]
-    return vibrations, pooling / pooling.sum(1, keepdims=True), bands / bands.sum(1, keepdims=True)
+def _basis(steps: tuple[float, ...]) -> _Basis:
+    """The vibrations are those of a chain whose links are weaker for longer steps: cosines, if the steps are even."""
+    count, order = len(steps) + 1, np.arange(len(steps))
+    links, taper = np.diff(np.eye(count), axis=0), np.sin(np.pi * (np.arange(count) + 0.5) / count)
+    vibrations = np.linalg.eigh(links.T / steps @ links)[1].T[:0:-1]
+    tapered = np.sqrt(2) * vibrations * taper @ (np.eye(count) - taper / taper.sum())
+    neighbours, bands = np.exp(-0.5 * (order[:, None] - order) ** 2), order // (count // 4) == np.c_[:3]
+    return _Basis(vibrations, tapered, *(rows / rows.sum(1, keepdims=True) for rows in (neighbours, bands)))
