@@ -147,7 +147,7 @@ class Follower:
         self._lost = [track for track in self._lost if time_s - track.seen_s <= REMEMBERED_S]
         for track in self._lost:
             track.evidence.settled |= time_s - track.seen_s > BRIEF_S
-        missed = len(self._live) < len(before) or any(time_s - t.seen_s <= BRIEF_S for t in self._lost)
+        missed = [track for track in self._lost if track in before or time_s - track.seen_s <= BRIEF_S]
         due = not self._live or missed or time_s - self._detected_s >= DETECT_EVERY_S
         if due and len(self._live) < self._max_hands:
             for detection in self._detect(photo, time_s, missed)[: self._max_hands - len(self._live)]:
@@ -173,14 +173,15 @@ class Follower:
         if track.side != before or not track.identity:
             self._identify(track)
 
-    def _detect(self, photo: Photo, time_s: float, missed: bool) -> list[Detection]:
-        """New hands. One that was `missed` a moment ago is sought beside the others as in a photo."""
+    def _detect(self, photo: Photo, time_s: float, missed: list[Track]) -> list[Detection]:
+        """New hands. The quick look avoids followed ones, so a hand `missed` beside one gets a photo's search."""
         self._detected_s, detector = time_s, self._estimator.detector
         if not self._live and time_s - self._searched_s >= SEARCH_EVERY_S:
             self._searched_s = time_s
             return detector.find_all(photo.brightened, self._side, self._estimator.thorough)
         known = [track.detection for track in self._live]
-        if (found := detector.find_more(photo.brightened, known, self._side)) or not (missed and known):
+        found = detector.find_more(photo.brightened, known, self._side)
+        if found or not any(track.distance(other) < 1 for track in missed for other in known):
             return found
         return [new for new in detector.find_all(photo.brightened, self._side) if not any(map(new.is_same_hand, known))]
 
