@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
+from measures.motion import median_jitter
 
 from handkb.estimate.estimator import HandEstimator
 from handkb.hand.skeleton import Side, bone_length_m
@@ -22,29 +23,35 @@ HAND_M = 0.18
 
 
 def video_rows(
-    path: Path, estimator: HandEstimator, peer: Callable[[Image], tuple[list[PeerHand], float]]
+    path: Path, estimator: HandEstimator, peer: Callable[[Image], tuple[list[PeerHand], float]] | None
 ) -> Iterator[Row]:
+    """Without a `peer`, its column and the times are left out."""
     tracker, live, theirs, seconds = Tracker(estimator), [], [], []
     for pixels, time_s in read_video(path):
-        hands, their_seconds = peer(pixels)
+        hands, their_seconds = peer(pixels) if peer else ([], 0.0)
         started = time.perf_counter()
         live.append(_light(tracker.update(pixels, time_s)))
         seconds.append((time.perf_counter() - started, their_seconds))
         theirs.append([(0, hand.side, hand.joints_m) for hand in hands])
     raw, filed = ([_light(f.hands) for f in track_video(path, Tracker(estimator, smooth=on))] for on in (False, True))
-    yield Row(f"Frames with a hand, of {len(live)}", sum(map(bool, live)), sum(map(bool, theirs)), ".0f")
+    yield Row(
+        f"Frames with a hand, of {len(live)}", sum(map(bool, live)), sum(map(bool, theirs)) if peer else None, ".0f"
+    )
     yield Row("Identities", len({identity for hands in live for identity, *_ in hands}), style=".0f")
-    yield Row("Changes of side", _changes(live), _changes(theirs), ".0f")
+    yield Row("Changes of side", _changes(live), _changes(theirs) if peer else None, ".0f")
     for name, frames in (("not smoothed", raw), ("live", live), ("from a file", filed)):
-        ours_mm, theirs_mm = jitters_mm([_series(frames), _series(theirs)])
-        yield Row(f"Jitter {name}, mm a frame²", ours_mm, theirs_mm, ".2f", True)
+        jitters = jitters_mm([_series(each) for each in ([frames, theirs] if peer else [frames])])
+        yield Row(f"Jitter {name}, mm a frame²", jitters[0], jitters[1] if peer else None, ".2f", True)
         if frames is not raw:
+            share = median_jitter(_series(frames)) / median_jitter(_series(raw))
+            yield Row(f"Median jitter {name}, over not smoothed", share, style=".2f")
             yield Row(f"Lag {name}, frames", lag_frames(_series(frames), _series(raw)), style=".2f")
     for name, frames in (("not smoothed", raw), ("from a file", filed)):
         depths_m = [hands[0][2][0, 2] for hands in frames if hands]
         yield Row(f"Range of the wrist's depth {name}, %", 100 * np.ptp(depths_m) / np.median(depths_m))
-    ours_ms, theirs_ms = 1000 * np.mean(seconds[1:] or seconds, 0)
-    yield Row("Mean time a frame, ms", ours_ms, theirs_ms, compared=True)
+    if peer:
+        ours_ms, theirs_ms = 1000 * np.mean(seconds[1:] or seconds, 0)
+        yield Row("Mean time a frame, ms", ours_ms, theirs_ms, compared=True)
 
 
 def jitters_mm(series: Sequence[Series]) -> list[float]:
