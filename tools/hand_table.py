@@ -49,8 +49,8 @@ def main(arguments: list[str]) -> None:
             overwrite: Replace a table that is not this tool's unchanged result of the same labels and truth.
         """
         sets = [read_truth(folder) for folder in truth]
-        inputs = [*labels, *(each.folder / "truth.npz" for each in sets)]
-        claim = Claim([out / "table.json", out / "table.md"], filter(Path.is_file, inputs), overwrite=overwrite)
+        inputs = [*(file for file in labels if file.is_file()), *(each.folder / "truth.npz" for each in sets)]
+        claim = Claim([out / "table.json", out / "table.md"], inputs, overwrite=overwrite)
         scorer = Scorer(sets, synthetic, erased)
         if rows := measure(from_label_files(labels), experiment, scorer, shares, seeds, out, machine, methods):
             with claim.writing() as folder:

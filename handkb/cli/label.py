@@ -36,7 +36,7 @@ def label(
         try:
             if convert or album.suffix.lower() == ".json":
                 files = [album, *album.rglob("*.json"), *album.rglob("*.txt")]
-                claim = Claim([path], filter(Path.is_file, files), overwrite=overwrite)
+                claim = Claim([path], [file for file in files if file.is_file()], overwrite=overwrite)
                 save_labels(claim, labels := import_labels(album, side))
                 print(f"{path}: {sum(map(len, labels.photos.values()))} hands, {labels.labeller}")
                 continue

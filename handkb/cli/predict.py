@@ -60,7 +60,7 @@ def predict(
         box: Left, top, right and bottom, in pixels, of a box that holds exactly one hand.
         device: auto, cpu or cuda.
         mano: Your MANO_RIGHT file. Each hand's MANO parameters are added to STEM.json.
-        intrinsics: fx,fy,cx,cy in pixels of the upright picture, or a file that holds them or the camera matrix.
+        intrinsics: fx,fy,cx,cy in pixels of the upright picture, or a calibration file, whose lens is used too.
         hand_length_mm: From the wrist to the tip of the straight middle finger. It fixes size and distance.
         export: Further files: a rigged GLB, BVH, NPZ, VRMA, Mixamo's bones, .pose; and for photos OBJ, PLY and CSV.
         max_hands: The most hands to follow at once in a video.
@@ -71,7 +71,7 @@ def predict(
         smooth: In a video, filter out jitter. With --no-smooth each frame's hand is as it was read.
         thorough: Search long in a photo that shows no hand at first, and for small hands in a large one.
         views: The inputs are photos of one pose, or clips that start together. Fuse them into STEM.views.
-        rig: For --views, the calibrated cameras: Anipose's or FreeMoCap's TOML, OpenCV's stereo YAML, or our JSON.
+        rig: For --views, the calibrated cameras: from Anipose, FreeMoCap, Caliscope, Kalibr or OpenCV, or our JSON.
         rig_unit: Of the rig's translations. By default millimetres, unless the file states one.
     """
     if not inputs:

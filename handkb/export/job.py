@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, is_dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -23,13 +23,12 @@ from handkb.imaging.video import frame_count
 from handkb.runtime.manifest import MANIFEST, find_checkpoint
 from handkb.support.errors import (
     MAX_PHOTO_BYTES,
-    MAX_RECORD_BYTES,
     InputError,
     check_bytes,
     needs_full_install,
     unreadable,
 )
-from handkb.support.files import NO_ROOM, open_text
+from handkb.support.files import NO_ROOM
 from handkb.support.ownership import Claim
 from handkb.support.progress import progress
 from handkb.track.tracker import Tracker
@@ -65,7 +64,7 @@ class Options:
     def settings(self, estimator: HandEstimator, *more: object) -> str:
         """All else that shapes it. The exports only add files, and a file counts by its content, not its name."""
         decisive = [__version__, estimator.thorough, replace(self, exports=(), mano=None, files=()), *more]
-        return json.dumps(decisive, default=lambda part: asdict(part) if is_dataclass(part) else part.tolist())
+        return json.dumps(decisive, default=lambda part: vars(part) if is_dataclass(part) else part.tolist())
 
 
 @dataclass(frozen=True)
@@ -192,23 +191,3 @@ def failure(path: Path, error: InputError | OSError | MemoryError) -> InputError
         return unreadable(error.filename or path, error)
     cause = "not enough memory" if isinstance(error, MemoryError) else str(error)
     return InputError(cause if cause.startswith(f"{path}:") else f"{path}: {cause}")
-
-
-def earlier_result(path: Path) -> dict[str, Any]:
-    """The record of a `.json` file, or the first of a `.jsonl` file. It is empty if that is absent or damaged.
-
-    JSON that is no result of ours, such as a label beside its photo, is refused so that it is not overwritten.
-    """
-    if not path.is_file():
-        return {}
-    with open_text(path, path.stat().st_size, "replace") as file:
-        text = (file.readline if path.suffix == ".jsonl" else file.read)(MAX_RECORD_BYTES)
-    try:
-        record = json.loads(text)
-    except (ValueError, RecursionError):
-        if len(text) < MAX_RECORD_BYTES:
-            return {}
-        record = None
-    if record != {} and not (isinstance(record, dict) and "hands" in record):
-        raise InputError(f"{path}: is not a result of handkb, so it is not overwritten; choose another --out")
-    return dict(record)

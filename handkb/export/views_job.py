@@ -15,7 +15,7 @@ from handkb.export.video_results import VideoResult, video_files, write_video_re
 from handkb.hand.camera_rig import CameraRig, Unit, read_rig
 from handkb.imaging.photo import Photo, read_photo
 from handkb.imaging.video import is_video, read_video
-from handkb.support.errors import InputError
+from handkb.support.errors import InputError, naming
 from handkb.support.ownership import Claim
 from handkb.track.tracker import TrackedFrame
 from handkb.track.views import ViewsTracker
@@ -108,7 +108,5 @@ def rig_for(paths: Sequence[Path], file: Path | None, unit: Unit | None) -> Came
     if file is None:
         return None
     rig = read_rig(file, unit)
-    try:
+    with naming(file):
         return rig.for_views(paths)
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from error
