@@ -88,7 +88,7 @@ class Claim:
         """Yield an empty folder to write the files in. Another process that writes this same result is waited for."""
         staging = self._receipt_file.with_suffix(".partial")
         staging.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(staging.with_suffix(".lock")):
+        with FileLock(lock := staging.with_suffix(".lock")):
             shutil.rmtree(staging, ignore_errors=True)  # What a killed process left.
             try:
                 staging.mkdir()
@@ -100,6 +100,10 @@ class Claim:
                 raise
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
+                if not self._receipt_file.exists():  # A first attempt that fails leaves no trace.
+                    with suppress(OSError):
+                        lock.unlink()
+                        lock.parent.rmdir()
 
     def _move_into_place(self, staging: Path) -> None:
         new = {path.relative_to(staging).as_posix(): sha256(path) for path in staging.rglob("*") if path.is_file()}
