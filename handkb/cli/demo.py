@@ -1,5 +1,10 @@
 """handkb demo"""
 
+import os
+import tempfile
+
+from handkb.demo.scratch import scratch_folder
+
 
 def demo(
     port: int | None = None,
@@ -12,11 +17,13 @@ def demo(
 
     Args:
         port: By default, the first free one from 7860.
-        host: The address to listen on.
+        host: The address to listen on. Any but a loopback one lets in only those who have the link that is printed.
         checkpoint: The one that is chosen at first: default, resnet50, or a folder.
         device: auto, cpu or cuda.
         open: Open the page in a browser.
     """
-    from handkb.demo.page import serve
+    with scratch_folder() as folder:
+        tempfile.tempdir, os.environ["GRADIO_TEMP_DIR"] = str(folder), str(folder / "uploads")
+        from handkb.demo.page import serve  # Gradio reads its folder when it is imported.
 
-    serve(checkpoint, device, host, port, open)
+        serve(folder / "results", checkpoint, device, host, port, open)

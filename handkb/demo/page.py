@@ -1,22 +1,22 @@
 """The demo's page and its server."""
 
 import os
-import signal
-import sys
-import tempfile
-import threading
 import time
+import webbrowser
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")
+os.environ.setdefault("GRADIO_RUN_HISTORY", "False")  # It would keep results in the browser.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import gradio as gr
+from starlette.middleware import Middleware
 
+from handkb.demo.access import Gate, is_loopback
 from handkb.demo.actions import KEEP_S, Actions
-from handkb.demo.actions import NO_HAND as NO_HAND
 from handkb.demo.examples import write_examples
 from handkb.demo.tabs import photo_tabs, video_tab, views_tab
 from handkb.estimate.estimator import HandEstimator
@@ -65,31 +65,39 @@ def build_page(estimators: Callable[[str], HandEstimator], checkpoint: str, fold
     return page.queue(max_size=WAITING, default_concurrency_limit=AT_ONCE)
 
 
-def serve(checkpoint: str, device: str, host: str, port: int | None, browser: bool) -> None:
-    """Until it is interrupted or terminated. Then every upload and result is deleted."""
-    estimators = cache(lambda name: HandEstimator(name, device, thorough=True))
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with tempfile.TemporaryDirectory(prefix="handkb-", ignore_cleanup_errors=True) as name:
-        folder = Path(name)
-        os.environ["GRADIO_TEMP_DIR"] = str(folder / "gradio")
-        page = build_page(estimators, checkpoint, folder)
-        estimators(checkpoint).predict(next(folder.glob("*.jpg")))  # Downloads now, where a failure is seen.
-        theme = gr.themes.Default(
-            primary_hue="blue", font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]
-        )
-        page.launch(
-            server_name=host,
-            server_port=port,
-            inbrowser=browser,
-            prevent_thread_lock=True,
-            max_file_size=MAX_UPLOAD,
-            footer_links=[],
-            theme=theme,
-            css_paths=STATIC / "page.css",
-            head=f"<script>{(STATIC / 'page.js').read_text('utf-8')}</script>",
-            allowed_paths=[str(folder)],
-        )
-        while True:
-            time.sleep(SWEEP_S)
-            Actions(estimators, folder).sweep()
+def serve(folder: Path, checkpoint: str, device: str, host: str, port: int | None, browser: bool) -> None:
+    """Serve the page until the process is ended, with the results in `folder`.
+
+    Gradio shows an allowed folder's HTML as a page, so that of the uploads, GRADIO_TEMP_DIR, must lie outside it.
+    """
+    estimators, gate = cache(lambda name: HandEstimator(name, device, thorough=True)), Gate(is_loopback(host))
+    folder.mkdir()
+    page = build_page(estimators, checkpoint, folder)
+    estimators(checkpoint).predict(next(folder.glob("*.jpg")))  # Downloads now, where a failure is seen.
+    theme = gr.themes.Default(
+        primary_hue="blue", font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]
+    )
+    _, address, _ = page.launch(
+        server_name=host,
+        server_port=port,
+        app_kwargs={"middleware": [Middleware(gate.middleware)]},
+        share=False,  # Whatever Gradio's variables say, since both of these would open another way in.
+        ssr_mode=False,
+        prevent_thread_lock=True,
+        quiet=True,
+        max_file_size=MAX_UPLOAD,
+        footer_links=[],
+        theme=theme,
+        css_paths=STATIC / "page.css",
+        head=f"<script>{(STATIC / 'page.js').read_text('utf-8')}</script>",
+        allowed_paths=[str(folder)],
+    )
+    gate.starting, key = False, f"?token={gate.token}"
+    link = address if gate.local else address + key
+    advice = f"Through a proxy, add {key}" if gate.local else "Give that link, with this machine's name, to its users."
+    print(f"The demo is at {link}\n{advice}\nCtrl-C ends it, and deletes all uploads and results.", flush=True)
+    if browser:
+        webbrowser.open(link)
+    while True:
+        time.sleep(SWEEP_S)
+        Actions(estimators, folder).sweep()

@@ -32,6 +32,14 @@ KINDS = {
     ".pose": "Sign language (.pose)",
 }
 """By the end of a file's name."""
+KEY = (
+    "<b>Within</b>: nine times in ten the true joint is this near, once the whole hand is aligned. "
+    "Angles are from the straight finger, each with its 90 % interval."
+)
+UNCALIBRATED_KEY = (
+    "This checkpoint is <b>uncalibrated</b>: nobody has measured how often its error bars hold. "
+    "<b>Within</b> is its guess at a joint's error. Angles are from the straight finger."
+)
 
 
 def verdicts(hands: Sequence[Hand]) -> str:
@@ -72,7 +80,8 @@ def tip_table(number: int, before: Hand, after: Hand) -> str:
 
 
 def hand_tables(hands: Sequence[Hand]) -> str:
-    return f"<div class='hands'>{''.join(_table(number, hand) for number, hand in enumerate(hands, 1))}</div>"
+    key = KEY if all(hand.calibrated for hand in hands) else UNCALIBRATED_KEY
+    return f"<p>{key}</p><div class='hands'>{''.join(_table(n, hand) for n, hand in enumerate(hands, 1))}</div>"
 
 
 def _table(number: int, hand: Hand) -> str:

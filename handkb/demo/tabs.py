@@ -20,8 +20,6 @@ from handkb.hand.camera_rig import METRES
 from handkb.imaging.photo import read_photo
 from handkb.support.errors import HandkbError
 
-KEY = """**Within**: nine times in ten the true joint is this near, once the whole hand is aligned.
-Angles are from the straight finger, each with its 90 % interval."""
 MEMBERS = "**Five hypotheses**, one for each member of the ensemble: as in the photo, and from the side."
 VIEW_GREY = (0.2, 0.22, 0.25, 1.0)
 """The middle of the colour scale is pale, and would be lost on white."""
@@ -131,7 +129,6 @@ def photo_tabs(actions: Actions, examples: list[Path], choice: gr.Radio) -> None
                 with gr.Row(elem_classes="result"):
                     overlay, view = gr.Image(buttons=["fullscreen"], elem_id="overlay", **_PICTURE), _view("view")
         with _folded("Joints and angles"):
-            gr.Markdown(KEY)
             tables = gr.HTML(elem_id="tables")
             gr.Markdown(MEMBERS)
             members = gr.Image(format="png", buttons=[], elem_id="members", **_PICTURE)
