@@ -34,7 +34,7 @@ def stream(
         max_hands: The most hands to follow at once.
         mirrored: The source shows a mirror image. It is flipped back first.
         smooth: Smooth each hand by its earlier frames. --no-smooth gives every frame's own reading.
-        intrinsics: fx,fy,cx,cy in pixels, or a file that holds them. A webcam is set to the size that they state.
+        intrinsics: fx,fy,cx,cy in pixels, or a calibration file with its lens. A webcam is set to their stated size.
         hand_length_mm: From the wrist to the tip of the straight middle finger. It fixes size and distance.
         device: auto, cpu or cuda.
     """

@@ -238,7 +238,7 @@ def views_tab(actions: Actions, choice: gr.Radio) -> None:
         with gr.Column(scale=1, min_width=280):
             uploads = gr.File(label="Views", file_count="multiple", height=170, elem_id="views")
             with gr.Accordion("Calibrated cameras", open=False):
-                rig = gr.File(label="Anipose's TOML, OpenCV's YAML or our JSON", height=150, elem_id="rig")
+                rig = gr.File(label="A file of Anipose, Caliscope or OpenCV, or our JSON", height=150, elem_id="rig")
                 unit = gr.Radio([("as in the file, or mm", ""), *METRES], value="", label="Its unit")
         with gr.Column(scale=3, min_width=280):
             message = _message("views-message", invitation)
