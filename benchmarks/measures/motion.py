@@ -10,6 +10,7 @@ from jaxtyping import Float
 from handkb import Hand, HandEstimator, Tracker
 from handkb.imaging.crop import Image
 from handkb.imaging.video import Frame
+from handkb.track.tracker import TrackedHand
 
 TREMOR_DEG, TOUCH_MM = 4.0, 4.0
 REACH_OPTIONS = {"camera": (1000, 1000, 360, 300), "hand_length_m": 0.18}
@@ -17,9 +18,7 @@ REACH_M = 0.57 / np.interp(range(42), range(4, 33, 4), [1, 1.006, 1.051, 1.141, 
 """The wrist's true depth in reach_closing.mp4. That is fist_then_pinch.mp4 magnified, by what SIFT matches measure."""
 
 
-def tracked(
-    frames: Sequence[Frame], estimator: HandEstimator, way: str, **options: Any
-) -> list[list[tuple[int, Hand]]]:
+def tracked(frames: Sequence[Frame], estimator: HandEstimator, way: str, **options: Any) -> list[list[TrackedHand]]:
     """Returns each frame's identities and hands: "not smoothed", "from a file", or "live"."""
     tracker = Tracker(estimator, smooth=way != "not smoothed", **options)
     return [tracker.update(*f) for f in frames] if way == "live" else [frame.hands for frame in tracker.run(frames)]
@@ -63,4 +62,5 @@ def tremor_kept(hands: Sequence[Hand], frames: Sequence[Frame], hertz: float) ->
 
 def reach_held(hands: Sequence[Hand]) -> int:
     """Returns the number of frames of reach_closing.mp4 whose interval holds the wrist's true depth."""
-    return sum(h.wrist_depth_m.low <= true <= h.wrist_depth_m.high for h, true in zip(hands, REACH_M, strict=True))
+    _, low_m, high_m = np.array([hand.wrist_depth_m for hand in hands]).T
+    return int(((low_m <= REACH_M) & (high_m >= REACH_M)).sum())

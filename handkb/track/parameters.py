@@ -7,6 +7,7 @@ from jaxtyping import Float
 
 from handkb.estimate.assembly import Estimate
 from handkb.estimate.fusion import joints_m
+from handkb.estimate.hand import Radii
 from handkb.estimate.pinch import TOUCH_M, skin_gaps_m, tip_offsets
 from handkb.estimate.refinement import OVERLAP_M
 from handkb.hand.alignment import align, nearest_rotation
@@ -41,11 +42,8 @@ def with_values(shown: Estimate, values: Float[np.ndarray, "57"], shape: np.ndar
     much as its value has moved, so it holds whatever the frame's own bound held.
     """
     rig, bars, sized = shown.rig, shown.bars, replace(shown, scale=scale)
-    rotation, knuckle_m = (
-        nearest_rotation(values[45:54].reshape(3, 3)),
-        np.append(values[54:56], 1) * np.exp(values[56]),
-    )
-    moved = sized.moved(values[:45].reshape(15, 3), shape, rotation, knuckle_m)
+    rotation = nearest_rotation(values[45:54].reshape(3, 3))
+    moved = sized.moved(values[:45].reshape(15, 3), shape, rotation, np.append(values[54:56], 1) * np.exp(values[56]))
     skeleton = moved.skeleton if shown.filled else _still_touching(moved.skeleton, shown.skeleton, rig)
     if (depth_m := _overlap_m(skeleton, rig)) > OVERLAP_M and depth_m > _overlap_m(shown.skeleton, rig) + SLACK_M:
         skeleton = rig.skeleton(shown.skeleton.pose, shape)
@@ -57,7 +55,7 @@ def with_values(shown: Estimate, values: Float[np.ndarray, "57"], shape: np.ndar
     before_m, after_m = points_m = np.array([joints_m(shown), joints_m(moved)])
     before_px, after_px = shown.camera.project(points_m)
     bars = bars._replace(
-        whole=bars.whole._make(map(np.add, bars.whole, growth)),
+        whole=Radii(*map(np.add, bars.whole, growth)),
         keypoints=bars.keypoints + np.linalg.norm(after_px - before_px, axis=-1) / (shown.source.crop.size_px / 2),
         angle_sides_deg=bars.angle_sides_deg + angle_deg,
     )
