@@ -174,14 +174,14 @@ class Follower:
             self._identify(track)
 
     def _detect(self, photo: Photo, time_s: float, missed: list[Track]) -> list[Detection]:
-        """New hands. The quick look avoids followed ones, so a hand `missed` beside one gets a photo's search."""
+        """New hands. The quick look avoids followed ones, so a hand `missed` behind one gets a photo's search."""
         self._detected_s, detector = time_s, self._estimator.detector
         if not self._live and time_s - self._searched_s >= SEARCH_EVERY_S:
             self._searched_s = time_s
             return detector.find_all(photo.brightened, self._side, self._estimator.thorough)
         known = [track.detection for track in self._live]
         found = detector.find_more(photo.brightened, known, self._side)
-        if found or not any(track.distance(other) < 1 for track in missed for other in known):
+        if found or not any(track.distance(other) < 0.5 for track in missed for other in known):
             return found
         return [new for new in detector.find_all(photo.brightened, self._side) if not any(map(new.is_same_hand, known))]
 
