@@ -8,8 +8,8 @@ import tyro
 
 from handkb.cli.reporting import guarded
 from handkb.estimate.estimator import HandEstimator
+from handkb.estimate.finish import PROMISED_MM
 from handkb.estimate.hand import Hand
-from handkb.estimate.verdict import PROMISED_MM
 from handkb.imaging.album import Album
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import read_photo

@@ -8,9 +8,10 @@ from measures.six_views import STRAIGHT_MIDDLE_FINGERS, SixViews
 
 from handkb.cli.reporting import guarded
 from handkb.estimate.estimator import HandEstimator
+from handkb.estimate.from_points import posterior_from_keypoints
 from handkb.support.errors import InputError
 from handkb.train.evaluation.reads import Read, read_clean, read_occluded
-from handkb.train.evaluation.scoring import lift_set
+from handkb.train.evaluation.samples import of_truth
 from handkb.train.evaluation.truth import read_truth
 
 SEED = 0
@@ -36,16 +37,25 @@ def main(
     if not (sets := [*map(read_truth, folders), *(read_truth(folder).half(1) for folder in halves)]):
         raise InputError("no folder with truth.npz was given")
     estimator, columns = HandEstimator(checkpoint), {}
-    model = estimator.rig, estimator.calibration
+    calibration = estimator.calibration
     for truth in sets:
-        clean, occluded = list(read_clean(estimator, truth)), list(read_occluded(estimator, truth, SEED))
-        columns[truth.folder.name] = dict([*trust.radius_figures(clean), *trust.interval_figures(clean, *model)])
-        if occluded:
-            figures = [*trust.radius_figures(occluded), *trust.interval_figures(occluded, *model)]
+        clean = list(read_clean(estimator, samples := list(of_truth(truth))))
+        figures = [*trust.radius_figures(clean), *trust.interval_figures(clean, calibration)]
+        columns[truth.folder.name] = dict([*figures, *trust.covered_figures(estimator, clean, SEED)])
+        if occluded := list(read_occluded(estimator, samples, SEED)):
+            figures = [*trust.radius_figures(occluded), *trust.interval_figures(occluded, calibration)]
             columns[f"{truth.folder.name}, occluded"] = dict([*figures, trust.occlusion_auroc(clean, occluded)])
         if keypoints and truth.keypoints_px is not None:
-            pairs = zip(lift_set(estimator, truth), truth.joints_m, strict=True)
-            fits = [Read(hand, joints_m, truth.convention, None) for hand, joints_m in pairs]
+            fits = [
+                Read.of(
+                    posterior_from_keypoints(
+                        estimator.rig, calibration, s.landmarks_px, s.side, s.camera_of(s.load()), None
+                    ),
+                    s,
+                    calibration,
+                )
+                for s in samples
+            ]
             columns[f"{truth.folder.name}, from keypoints"] = dict(trust.radius_figures(fits))
     print("", "", *columns, "", sep=" | ")
     for measure in dict.fromkeys(measure for column in columns.values() for measure in column):

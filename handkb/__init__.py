@@ -1,9 +1,9 @@
 """One photo in; for each hand a 3D mesh that obeys anatomy, and how far to trust each joint."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from handkb import compat
 from handkb.support.errors import CheckpointError, DependencyError, DownloadError, HandkbError, InputError
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ __all__ = [
     *("export_hands", "read_camera", "read_mano", "read_photo", "read_rig", "read_video", "track_video"),
 ]
 __version__ = "0.1.0"
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads it when it is imported.
 
 _MODULES = {
     "estimate.estimator": ["HandEstimator"],
@@ -43,7 +44,6 @@ _MODULES = {
     "track.tracker": ["Tracker", "track_video"],
     "track.views": ["ViewsTracker"],
 }
-compat.forward_old_modules()
 
 
 def __getattr__(name: str) -> Any:

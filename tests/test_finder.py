@@ -1,13 +1,13 @@
 import cv2
 import numpy as np
 import pytest
+from handkb.detect.palms import PalmDetector
 
 from handkb import HandEstimator
 from handkb.detect.detector import HandDetector, tiles
-from handkb.detect.palms import PalmDetector
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import read_photo
-from handkb.runtime.sessions import Session
+from handkb.runtime.graphs import Session
 from handkb.train.data.alterations import with_second_hand
 from handkb.train.evaluation.truth import read_truth
 

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from measures.penetration import Penetration
-
 from handkb.estimate.refinement import Keypoints, Placement, fit_to_keypoints, resolve_collisions
 from handkb.estimate.spreads import through_kinematics
+from handkb.runtime.ensemble import EnsembleOutput
+from measures.penetration import Penetration
+
 from handkb.hand.alignment import align
 from handkb.hand.camera import Camera
 from handkb.hand.contact import Spheres
@@ -15,7 +16,6 @@ from handkb.hand.kinematics import Twists
 from handkb.hand.rig import OpenRig
 from handkb.networks.hand_model import TorchRig
 from handkb.networks.mano import Mano
-from handkb.runtime.ensemble import EnsembleOutput
 from handkb.train.task import contact, coupling
 
 SHAPE = np.zeros(10)

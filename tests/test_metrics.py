@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+from handkb.train.evaluation.calibration import held_out_coverage, quantile
 from scipy.linalg import orthogonal_procrustes
 from scipy.spatial.transform import Rotation
 
 from handkb.experiments.freihand import auc, f_scores
 from handkb.hand.alignment import align
-from handkb.train.evaluation.calibration import held_out_coverage, quantile
 from handkb.train.evaluation.metrics import aligned_errors_mm
 
 POINTS = np.random.default_rng(0).normal(0, 0.04, (21, 3))

@@ -8,12 +8,12 @@ import av
 import numpy as np
 import pytest
 from conftest import run
+from handkb.estimate.placement import photo_camera
 from PIL import Image
 from PIL.ExifTags import IFD, Base
 
 from handkb import Camera, InputError, read_photo, read_video, track_video
 from handkb.estimate.misfit import ORDERS
-from handkb.estimate.placement import photo_camera
 from handkb.hand.intrinsics import read_intrinsics
 from handkb.imaging.video import count_frames
 from handkb.train.data.foreign_labels import read_foreign

@@ -8,9 +8,9 @@ from itertools import islice
 import numpy as np
 import pytest
 from conftest import CLIP_GAP, run
+from handkb.estimate.pinch import Contacts, closed
 
 from handkb import InputError, Retargeter, RobotHand, read_video
-from handkb.estimate.pinch import Contacts, closed
 from handkb.hand.gestures import gesture
 
 pytest.importorskip("dex_retargeting", reason="needs the robots extra: Python 3.11 or 3.12, and not Windows")

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import torch
 from conftest import ROOT, run
+from handkb.estimate.assembly import HandCrop
 from safetensors.torch import load_file
 
 from handkb import HandEstimator
 from handkb.core.run import FORMAT as RUN_FORMAT
-from handkb.estimate.assembly import HandCrop
 from handkb.export.results import FORMAT as RESULT_FORMAT
 from handkb.export.results import hand_record
 from handkb.hand.camera import Camera

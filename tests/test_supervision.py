@@ -22,8 +22,7 @@ from handkb.imaging.photo import read_photo
 from handkb.networks.tuned_stages import Stages
 from handkb.runtime import downloads, mediapipe
 from handkb.runtime.architecture import TUNED_CONVOLUTIONS, Architecture
-from handkb.runtime.mediapipe import LandmarkNetwork
-from handkb.runtime.sessions import Session
+from handkb.runtime.graphs import LandmarkNetwork, Session
 from handkb.runtime.translation import convert
 from handkb.train.data.examples import from_label_files, without_perspective
 from handkb.train.data.labels import LabelledHand, Labels, Source, Trust, read_labels, write_labels

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from handkb.train.evaluation.error_learning import ErrorExamples, learn
 from measures import trust
 from scipy.stats import norm
 
@@ -12,7 +13,6 @@ from handkb.estimate.misfit import ORDERS
 from handkb.hand.alignment import align
 from handkb.runtime import error_model
 from handkb.train.evaluation import calibration, conformal
-from handkb.train.evaluation.error_learning import ErrorExamples, learn
 from handkb.train.evaluation.reads import read_clean
 from handkb.train.evaluation.truth import read_truth
 

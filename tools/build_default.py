@@ -1,4 +1,4 @@
-"""Rebuild the `default` checkpoint: label, render, train, learn its errors, calibrate. The same command resumes.
+"""Rebuild the `default` checkpoint: label and render its data, and train. The same command resumes.
 
 The backgrounds come from three Debian 12 packages:
 
@@ -24,8 +24,8 @@ WEIGHTS = {
     **{"hagrid": 0.8, "digits": 1, "asl": 1, "subhi": 1, "bisindo": 1, "ti1k": 1},
 }
 """Augmented views of each hand, by label file."""
-RENDERED = {0: 9000, 1: 9000, 2: 3000}
-"""Hands, by seed. The last ones are kept from the pose's training, to teach the error model."""
+RENDERED = {0: 9000, 1: 9000, 2: 3000, 3: 2500}
+"""Hands, by seed. The last two sets are kept from the pose's training, to teach the error head. The last is pinches."""
 WALLPAPERS = ("usr/share/backgrounds/*.jpg", "usr/share/wallpapers/*/contents/images/*.jpg")
 TOOLS = Path(__file__).parent
 
@@ -63,10 +63,12 @@ def main(data: Path, freihand: Path, unpacked: Path, /, out: Path = Path("runs/d
     table = data / "train/freihand_labels.npz"
     python(TOOLS / "import_freihand_labels.py", table, freihand, "--out", labels)
     python(TOOLS / "import_freihand_labels.py", table, freihand, "--out", labels, "--untrusted")
+    python(TOOLS / "import_freihand_labels.py", table, freihand, "--out", labels, "--validation")
     albums = [data / f"train/{name}.tar" for name in WEIGHTS if not name.startswith(("freihand", "rendered"))]
     python("-m", "handkb", "label", *albums, "--out", labels)
-    scenes = ["--poses", data / "poses/sig18.npz", data / "poses/dexycb.npz:mano", "--backgrounds", backgrounds]
+    poses = ["--poses", data / "poses/sig18.npz", data / "poses/dexycb.npz:mano"]
     for seed, count in RENDERED.items():
+        scenes = [*(["--pinches", 400] if seed == 3 else poses), "--backgrounds", backgrounds]
         if not (labels / f"rendered-{seed}.jsonl").exists():
             shutil.rmtree(labels / f"rendered-{seed}", ignore_errors=True)  # What a killed run left.
             python(TOOLS / "render_hands.py", labels / f"rendered-{seed}", "--count", count, "--seed", seed, *scenes)
@@ -78,24 +80,11 @@ def main(data: Path, freihand: Path, unpacked: Path, /, out: Path = Path("runs/d
         f"--nproc-per-node={processes}",
     ]
     sources = ["--labels", *(labels / f"{name}.jsonl" for name in WEIGHTS), "--weights", *WEIGHTS.values()]
-    python(
-        *launcher,
-        "-m",
-        "handkb",
-        "train",
-        "--preset",
-        "supervised",
-        *sources,
-        "--backgrounds",
-        backgrounds,
-        "--out",
-        run,
-    )
-    unseen = [labels / "freihand-untrusted.jsonl", labels / "rendered-2.jsonl", "--copies", 2, 0.7]
-    kept = ["--examples", out / "errors.npz", "--backgrounds", backgrounds]
-    python(TOOLS / "train_error_model.py", *unseen, *kept, "--checkpoint", run)
-    truth = [data / "eval/freihand_validation:mano", "--halves", data / "eval/realworld"]
-    python("-m", "handkb", "calibrate", *truth, "--occluded", "--checkpoint", run)
+    unseen = ["--held-out", *(labels / f"{name}.jsonl" for name in ("freihand-untrusted", "rendered-2", "rendered-3"))]
+    unseen += ["--truth", data / "eval/freihand_validation:mano", "--halves", data / "eval/realworld"]
+    unseen += ["--instants", labels / "freihand-validation.jsonl"]
+    others = ["--preset", "supervised", "--detector.train", "cover", "--backgrounds", backgrounds, "--out", run]
+    python(*launcher, "-m", "handkb", "train", *sources, *unseen, *others)
 
 
 if __name__ == "__main__":

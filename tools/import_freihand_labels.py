@@ -18,13 +18,20 @@ KINDS = {
     "carried": ("FreiHAND's authors, moved into this camera by a model", Trust(0.3, 0.6, 1.0)),
     "triangulated": ("model-labelled from eight views", Trust(0.3, 0.4, 0.5)),
 }
-UNTRUSTED = {"carried": ("FreiHAND's authors; exact in articulation, but misplaced by a model", Trust(0.0, 0.0, 1.0))}
+VALIDATION = {"validation": KINDS["carried"]}
+UNTRUSTED = {"untrusted": ("FreiHAND's authors; exact in articulation, but misplaced by a model", Trust(0.0, 0.0, 1.0))}
 
 
 def main(
-    table: Path, photos: Path, /, out: Path = Path("labels"), untrusted: bool = False, overwrite: bool = False
+    table: Path,
+    photos: Path,
+    /,
+    out: Path = Path("labels"),
+    untrusted: bool = False,
+    validation: bool = False,
+    overwrite: bool = False,
 ) -> None:
-    """Only rows of the `train` split are written.
+    """Unless `validation` is asked for, only rows of the `train` split are written.
 
     Args:
         table: freihand_labels.npz.
@@ -32,14 +39,18 @@ def main(
         out: The folder for the label files.
         untrusted: Instead of the trusted rows, write the carried ones that miss their photo. No pose is trained on
             those, and their articulation is exact, so they show a checkpoint's errors on new photos.
+        validation: Instead, write the trusted rows of the `validation` split, to calibrate fused views on.
         overwrite: Replace files that are not this tool's unchanged result of the same table.
     """
     rows = read_arrays(table, "split", "trusted", "source", "joints_m", "intrinsics")
-    kinds = UNTRUSTED if untrusted else KINDS
-    paths = {kind: out / f"freihand-{'untrusted' if untrusted else kind}.jsonl" for kind in kinds}
+    kinds = VALIDATION if validation else UNTRUSTED if untrusted else KINDS
+    paths = {kind: out / f"freihand-{kind}.jsonl" for kind in kinds}
     claims = {kind: Claim([path], [table], overwrite=overwrite) for kind, path in paths.items()}
     for kind, (labeller, trust) in kinds.items():
-        chosen = np.flatnonzero((rows["split"] == "train") & (rows["trusted"] != untrusted) & (rows["source"] == kind))
+        in_split = (rows["split"] == ("validation" if validation else "train")) & (
+            rows["trusted"] != (kind == "untrusted")
+        )
+        chosen = np.flatnonzero(in_split & (validation | (rows["source"] == kind.replace("untrusted", "carried"))))
         joints_m, intrinsics = (rows[name][chosen].astype(float) for name in ("joints_m", "intrinsics"))
         hands = {
             image_name(row): [LabelledHand.of_joints("right", joints, Camera(*camera))]

@@ -15,7 +15,7 @@ from handkb.support.files import write_bytes
 from handkb.support.progress import track
 from handkb.support.threads import one_blas_thread
 from handkb.train.data.backgrounds import Backgrounds
-from handkb.train.data.labels import Labels, Source, write_labels
+from handkb.train.data.labels import RENDERED, Labels, Source, write_labels
 from handkb.train.data.pose_sets import fit_poses, read_pose_set
 from handkb.train.rendering.poses import pinch_pose
 from handkb.train.rendering.scene import Renderer
@@ -59,7 +59,7 @@ def main(
         PIL.Image.fromarray(image).save(jpeg, "JPEG", quality=int(random.integers(65, 96)))
         write_bytes(out / (name := f"{number:06d}.jpg"), jpeg.getvalue())
         photos[name] = [label]
-    write_labels(path, Labels(out, f"rendered by handkb, with seed {seed}", photos, Source("open")))
+    write_labels(path, Labels(out, f"{RENDERED}, with seed {seed}", photos, Source("open")))
     print(f"{path}: {count} rendered hands")
 
 

@@ -13,6 +13,7 @@ from handkb.core.run import saved_config
 from handkb.estimate.estimator import HandEstimator
 from handkb.experiments.freihand import predict_split, score_lines, score_split
 from handkb.networks.open_hand import load_hand
+from handkb.runtime.manifest import read_manifest
 from handkb.support.files import write_json
 from handkb.train.data.backgrounds import Backgrounds
 from handkb.train.data.examples import from_label_files
@@ -24,6 +25,8 @@ from handkb.train.data.freihand import (
     training_examples,
     validation_split,
 )
+from handkb.train.evaluation.samples import of_freihand, spaced
+from handkb.train.fitting.pipeline import CALIBRATION_HANDS, Truth, complete
 from handkb.train.presets import Experiment
 from handkb.train.training import train_hands
 
@@ -44,7 +47,7 @@ def main(arguments: list[str]) -> None:
         experiment: Annotated[Experiment, tyro.conf.arg(name="")] = defaults,
         machine: Annotated[Machine, tyro.conf.arg(name="")] = Machine(workers=2),
     ) -> None:
-        """Train on FreiHAND's 2D keypoints, then score the held-out samples. The same command resumes a run.
+        """Train on FreiHAND's 2D keypoints, then calibrate on the held-out samples and score them. It resumes a run.
 
         Args:
             data: The unpacked FreiHAND_pub_v2 folder.
@@ -68,6 +71,10 @@ def main(arguments: list[str]) -> None:
         scenery = Backgrounds(backgrounds) if backgrounds else None
         if not (checkpoint := train_hands(examples, experiment, hand, out, machine, imagenet, notes, None, scenery)):
             return
+        manifest, truth = read_manifest(checkpoint, mano), Truth()
+        if held_out is not None and len(held_out.photos) >= CALIBRATION_HANDS[0] and not manifest.calibration.factors:
+            truth.calibration["held-out samples"] = spaced(list(of_freihand(held_out)), CALIBRATION_HANDS[1])
+        complete(manifest, truth, device=machine.device)
         print(f"checkpoint: {checkpoint}")
         if held_out is not None:
             estimator = HandEstimator(checkpoint, machine.device, mano=mano)

@@ -4,23 +4,21 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
-from scipy.stats import spearmanr
+from scipy.stats import chi2, spearmanr
 
 from handkb.core.measures import auroc
+from handkb.estimate.estimator import HandEstimator
+from handkb.estimate.finish import LEVEL, PROMISED_MM, finish
 from handkb.estimate.hand import Hand
-from handkb.estimate.placement import relative_radius, wrist_depth_m
-from handkb.estimate.verdict import PROMISED_MM
-from handkb.hand.rig import Rig
 from handkb.hand.skeleton import bone_length_m
-from handkb.runtime.manifest import Calibration
-from handkb.train.evaluation.conformal import LEVEL
-from handkb.train.evaluation.error_learning import angle_errors_deg
-from handkb.train.evaluation.reads import Read
+from handkb.runtime.calibration import Calibration
+from handkb.support.progress import track
+from handkb.train.data.occlusion import STRENGTHS, Occlusion
+from handkb.train.evaluation.reads import Read, flexion_errors_deg
 
 Figure = tuple[str, str]
 """A measure, and its value as text."""
 KEPT, STRAIGHT_DEG = 0.8, 5.0
-RANKS = "Rank correlation of radius and error; of a constant a joint"
 
 
 def radius_figures(reads: Sequence[Read]) -> Iterator[Figure]:
@@ -32,29 +30,76 @@ def radius_figures(reads: Sequence[Read]) -> Iterator[Figure]:
     reliable = np.array([read.hand.verdict == "reliable" for read in reads])
     broken = np.count_nonzero(errors_mm.mean(1)[reliable] > PROMISED_MM)
     yield "Hands", str(len(reads))
-    yield "Mean error; mean radius, mm", f"{errors_mm.mean():.2f}; {radii_mm.mean():.1f}"
-    yield "Joints inside their radius", f"{np.mean(errors_mm <= radii_mm):.1%}"
-    yield RANKS, f"{ours:.3f}; {constant:.3f}"
-    yield "Less error without the least sure fifth", f"{1 - surest_mm.mean() / errors_mm.mean():.1%}"
-    yield '"Reliable" hands', f"{reliable.mean():.1%}"
-    yield f"Of those, over {PROMISED_MM:g} mm", f"{broken} of {reliable.sum()}, {broken / max(reliable.sum(), 1):.1%}"
+    yield "Aligned error, mm", f"{errors_mm.mean():.2f}"
+    yield "Mean radius, mm", f"{radii_mm.mean():.1f}"
+    yield "Joints inside their radius, %", _percent(errors_mm <= radii_mm)
+    yield "Rank correlation of radius and error", f"{ours:.2f}"
+    yield "The same of a constant for each joint", f"{constant:.2f}"
+    yield "Less error without the least sure fifth, %", _percent(1 - surest_mm.mean() / errors_mm.mean())
+    yield '"Reliable" hands', str(reliable.sum())
+    yield f"Of those, over {PROMISED_MM:g} mm", str(broken)
 
 
-def interval_figures(reads: Sequence[Read], rig: Rig, fitted: Calibration) -> Iterator[Figure]:
-    """The other bounds. An angle's truth is the predicted one plus `angle_errors_deg`, held within the limits."""
-    hands = [read.hand for read in reads]
-    depths = [np.abs(read.misses_mm()[:, 2]) <= read.hand.depth_radius_mm for read in reads]
-    yield "Depths inside theirs", f"{np.mean(depths):.1%}"
-    if reads[0].keypoints_px is not None:
-        yield "Keypoints inside theirs", f"{np.mean([r.errors_px() <= r.hand.keypoint_radius_px for r in reads]):.1%}"
+def interval_figures(reads: Sequence[Read], calibration: Calibration) -> Iterator[Figure]:
+    """The other bounds. A flexion's truth is the predicted one plus `flexion_errors_deg`."""
+    hands, misses_mm = [read.hand for read in reads], np.array([read.misses_mm() for read in reads])
+    squares = np.einsum(
+        "nja,njab,njb->nj", misses_mm, np.linalg.inv([h.joint_covariance_mm2 for h in hands]), misses_mm
+    )
+    yield "Joints inside their covariance's 90 % ellipsoid, %", _percent(squares <= chi2.ppf(LEVEL, 3))
+    yield "Depths inside their radius, %", _percent(np.abs(misses_mm[..., 2]) <= [h.depth_radius_mm for h in hands])
+    if reads[0].truth.keypoints_px is not None:
+        yield "Keypoints inside their radius, %", _percent([r.errors_px() <= r.hand.keypoint_radius_px for r in reads])
     value, low, high = np.array([list(hand.angles_deg.values()) for hand in hands]).transpose(2, 0, 1)[..., ::3]
-    limits_deg = np.degrees([rig.low_rad[:, 0], rig.high_rad[:, 0]])
-    true = (value + angle_errors_deg(reads)[..., 0]).clip(*limits_deg)
-    inside, width = np.mean((low <= true) & (true <= high)), np.mean(high - low)
-    yield "Flexions inside their interval; its mean width", f"{inside:.1%}; {width:.0f}°"
-    if all(hand.camera.source == "given" for hand in hands):
-        plain, measured = np.mean([_holds_depth(read, fitted) for read in reads], 0)
-        yield "Wrist depths inside theirs; with the hand's length given", f"{plain:.1%}; {measured:.1%}"
+    true = value + flexion_errors_deg(reads)
+    yield "Flexions inside their interval, %", _percent((low - 1e-6 <= true) & (true <= high + 1e-6))
+    yield "Its mean width, °", f"{np.mean(high - low):.0f}"
+    true, (_, low, high) = (
+        np.array([r.true_gaps_mm() for r in reads]),
+        np.transpose([list(h.pinch_mm.values()) for h in hands], (2, 0, 1)),
+    )
+    if np.isfinite(true).any():
+        yield (
+            "Gaps of near tips inside their interval, %",
+            _percent(((low <= true) & (true <= high))[np.isfinite(true)]),
+        )
+    if all(read.truth.camera for read in reads):
+        sized = [
+            finish(
+                r.posterior,
+                calibration,
+                bone_length_m(r.truth.joints_m) * r.hand.length_m / bone_length_m(r.hand.joints_as(r.truth.convention)),
+            )
+            for r in reads
+        ]
+        for name, placed in (
+            ("Wrists' depths inside their interval, %", hands),
+            ("The same with the hand's length given, %", sized),
+        ):
+            _, low, high = np.transpose([hand.wrist_depth_m or () for hand in placed])
+            yield name, _percent((low <= (true := [read.truth.joints_m[0, 2] for read in reads])) & (true <= high))
+
+
+def covered_figures(estimator: HandEstimator, clean: Sequence[Read], seed: int) -> Iterator[Figure]:
+    """One digit of each photo is covered, at each strength in turn. A tip's growth is its radius over its clean one."""
+    ratios, most, reliable = [], [], []
+    for number, (_, before, truth) in enumerate(track(clean, "Covering fingers")):
+        occlusion = Occlusion("finger", STRENGTHS[number % len(STRENGTHS)], seed=seed)
+        (hand,), digit = (
+            estimator.predict(truth.under(occlusion).pixels, cropped=True, side=truth.side),
+            occlusion.finger_of(truth.name),
+        )
+        growths = (hand.joint_radius_mm / before.joint_radius_mm)[4::4]
+        ratios.append(growths[digit] / np.delete(growths, digit).mean())
+        most.append(growths.argmax() == digit)
+        reliable.append(hand.verdict == "reliable")
+    yield "A covered tip's growth over the other tips', median", f"{np.median(ratios):.2f}"
+    yield "It grows most, %", _percent(most)
+    yield 'Its hand is "reliable", %', _percent(reliable)
+
+
+def _percent(shares: object) -> str:
+    return f"{100 * np.mean(np.array(shares)):.1f}"
 
 
 def occlusion_auroc(clean: Sequence[Read], occluded: Sequence[Read]) -> Figure:
@@ -70,12 +115,3 @@ def straight_fingers(hands: Sequence[Hand]) -> Figure:
         f"Straight middle fingers whose PIP interval holds {STRAIGHT_DEG:g}°",
         f"{held} of {len(pips)}; {width:.0f}° wide",
     )
-
-
-def _holds_depth(read: Read, fitted: Calibration) -> list[bool]:
-    hand, true_m = read.hand, read.truth_m[0, 2]
-    joints_m = hand.joints_as(read.convention)
-    sized_m = joints_m[0, 2] * bone_length_m(read.truth_m) / bone_length_m(joints_m)
-    reach = fitted.wrist and fitted.wrist * relative_radius(hand.joints_m, hand.joint_radius_mm)
-    intervals = wrist_depth_m(joints_m[0, 2], hand.camera, reach), wrist_depth_m(sized_m, hand.camera, reach, True)
-    return [interval.low <= true_m <= interval.high for interval in intervals]

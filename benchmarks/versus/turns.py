@@ -10,21 +10,17 @@ from unittest.mock import patch
 
 import numpy as np
 
-from handkb.detect.palms import PalmDetector
+from handkb.detect.detector import HandDetector
 from handkb.estimate.estimator import HandEstimator
 from handkb.estimate.hand import Hand
 from handkb.imaging.photo import read_photo
-from handkb.runtime.framer import Framer
-from handkb.runtime.mediapipe import LandmarkNetwork
-from handkb.runtime.onnx_ensemble import OnnxRuntime
 from handkb.support.progress import track
 from versus.peer import Peer, PeerHand
 
 STAGES = {
-    "palm detector": (PalmDetector, "__call__"),
-    "framer": (Framer, "__call__"),
-    "landmark networks": (LandmarkNetwork, "__call__"),
-    "heads": (OnnxRuntime, "regress"),
+    "palm detector": (HandDetector, "palms"),
+    "landmark networks": (HandDetector, "look"),
+    "pose and errors": (HandEstimator, "regress"),
 }
 WARM_UP = 3
 

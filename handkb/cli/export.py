@@ -24,7 +24,7 @@ def export(
     out = out or Path(f"{Path(checkpoint).resolve().name}.onnx")
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise InputError(f"{out}: expected the name of a file that ends in .onnx")
-    claim = Claim([out], [manifest.weights_sha256], [mano], overwrite=overwrite)
+    claim = Claim([out], [manifest.weights.sha256], [mano], overwrite=overwrite)
     with progress("Exporting", None), claim.writing() as folder:
         from handkb.networks.export import checkpoint_as_onnx
 

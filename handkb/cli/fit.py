@@ -7,8 +7,8 @@ import numpy as np
 from handkb.cli.inputs import distinct_stems
 from handkb.cli.reporting import Failures, one_line, report
 from handkb.estimate.estimator import HandEstimator
-from handkb.estimate.from_views import first_camera
-from handkb.estimate.placement import check_length
+from handkb.estimate.finish import check_length
+from handkb.estimate.posterior import photo_camera
 from handkb.export.exports import Export, Exports, export_hands
 from handkb.export.results import photo_files, write_results
 from handkb.hand.camera import Camera
@@ -64,7 +64,7 @@ def fit(
             files = photo_files(out / stem) + Exports(export, estimator, still=True).files(out / stem)
             claim = Claim(files, [keypoints, source if source and source.is_file() else name], uses, None, overwrite)
             picture = album.read(name) if album else read_photo(photo) if photo else _blank(photos[name][0], given)
-            camera = first_camera(picture, given)
+            camera = photo_camera(picture, given)
             hands = [
                 estimator.from_keypoints(points_px, known or side, camera=camera, hand_length_m=length_m)
                 for points_px, known in photos[name]

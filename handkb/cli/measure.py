@@ -6,7 +6,7 @@ from pathlib import Path
 from handkb.cli.inputs import name_photos
 from handkb.cli.reporting import FAILED, WRONG_CALL, Failures, one_line, report
 from handkb.estimate.estimator import HandEstimator
-from handkb.estimate.placement import check_length
+from handkb.estimate.finish import check_length
 from handkb.export.job import Options, failure
 from handkb.export.views_job import ViewsJob, rig_for
 from handkb.hand.camera_rig import Unit

@@ -1,15 +1,11 @@
 """handkb predict"""
 
 from pathlib import Path
-from typing import Annotated
-
-import tyro
 
 from handkb.cli.inputs import BATCH_PHOTOS, in_batches, name_photos
 from handkb.cli.reporting import FAILED, WRONG_CALL, Failures, one_line, report
-from handkb.compat import OLD_FLAGS
 from handkb.estimate.estimator import HandEstimator
-from handkb.estimate.placement import check_length
+from handkb.estimate.finish import check_length
 from handkb.export.exports import Export
 from handkb.export.job import Job, Options, Outcome
 from handkb.export.views_job import ViewsJob, rig_for
@@ -17,7 +13,7 @@ from handkb.hand.camera_rig import Unit
 from handkb.hand.intrinsics import read_intrinsics
 from handkb.hand.skeleton import Side
 from handkb.imaging.video import frame_count, is_video
-from handkb.runtime.sessions import MAX_THREADS
+from handkb.runtime.graphs import MAX_THREADS
 from handkb.support.progress import progress
 from handkb.support.threads import cores
 
@@ -38,7 +34,7 @@ def predict(
     intrinsics: str | None = None,
     hand_length_mm: float | None = None,
     export: tuple[Export, ...] = (),
-    max_hands: Annotated[int, tyro.conf.arg(aliases=OLD_FLAGS["--max-hands"])] = 2,
+    max_hands: int = 2,
     resume: bool = False,
     overwrite: bool = False,
     mirrored: bool = False,

@@ -1,10 +1,5 @@
 """handkb stream"""
 
-from typing import Annotated
-
-import tyro
-
-from handkb.compat import OLD_FLAGS
 from handkb.estimate.estimator import HandEstimator
 from handkb.export.results import json_line
 from handkb.hand.intrinsics import read_intrinsics
@@ -18,7 +13,7 @@ def stream(
     /,
     checkpoint: str = "default",
     side: Side | None = None,
-    max_hands: Annotated[int, tyro.conf.arg(aliases=OLD_FLAGS["--max-hands"])] = 2,
+    max_hands: int = 2,
     mirrored: bool = False,
     smooth: bool = True,
     intrinsics: str | None = None,

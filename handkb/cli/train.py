@@ -10,6 +10,7 @@ import tyro
 
 from handkb.cli.reporting import WRONG_CALL, report
 from handkb.core.recipe import Machine
+from handkb.core.run import saved_config
 from handkb.experiments.catalogue import find_task
 from handkb.experiments.plugin import Plugin
 from handkb.experiments.plugin_training import RESULTS, train_plugin
@@ -18,6 +19,7 @@ from handkb.runtime.manifest import read_manifest
 from handkb.support.errors import InputError
 from handkb.train.data.backgrounds import Backgrounds
 from handkb.train.data.examples import from_label_files
+from handkb.train.fitting.pipeline import Fitting, Truth, complete
 from handkb.train.importing import import_labels
 from handkb.train.presets import PRESETS, Experiment, fine_tuning
 from handkb.train.training import train_hands
@@ -37,14 +39,17 @@ def main(arguments: Sequence[str]) -> int | None:
         out: Path,
         weights: tuple[float, ...] = (),
         backgrounds: Path | None = None,
+        truth: tuple[Path, ...] = (),
+        hold_out: bool = True,
         preset: str = "default",
         mano: Path | None = None,
         imagenet: Path | None = None,
         start: Annotated[str | None, tyro.conf.arg(name="from")] = None,
         experiment: Annotated[Experiment, tyro.conf.arg(name="")] = defaults,
+        fitting: Annotated[Fitting, tyro.conf.arg(name="")] = Fitting(),
         machine: Annotated[Machine, tyro.conf.arg(name="")] = Machine(),
     ) -> None:
-        """Train a checkpoint from 2D or 3D labels, by both stages. The same command resumes a run.
+        """Train a whole checkpoint from 2D or 3D labels: its pose, its errors and its calibration. It resumes a run.
 
         For other tasks: `handkb train TASK --help`, with decoy-mnist, rotated-mnist, gray-cifar10 or module:object.
 
@@ -53,6 +58,8 @@ def main(arguments: Sequence[str]) -> int | None:
             out: The run's folder.
             weights: For each of the labels, how many views of each of its hands an epoch holds, for each draw.
             backgrounds: A folder of photos without hands, to put behind hands that stand before a green screen.
+            truth: Folders with truth.npz to calibrate on. FOLDER:mano says that its joints follow MANO's convention.
+            hold_out: Keep a tenth of the 3D labels each for the calibration and the error head, if they have no others.
             preset: Sets the defaults of the flags below: default, robust, supervised, resnet50, paper or shared-trunk.
             mano: Train your MANO_RIGHT file in place of the open hand.
             imagenet: ResNet-50's weights as a safetensors file, in place of the download.
@@ -60,15 +67,25 @@ def main(arguments: Sequence[str]) -> int | None:
         """
         manifest = read_manifest(start, mano) if start else None
         if manifest:
-            mano, imagenet = manifest.mano, imagenet or manifest.imagenet
-        examples, hand = from_label_files(labels, import_labels), load_hand(mano)
+            mano, imagenet = mano or manifest.mano, imagenet or manifest.imagenet
+        sources, unseen, begun = list(map(import_labels, labels)), Truth.read(truth, fitting), saved_config(out)
+        # A run goes on with the labels that it began with.
+        kept = unseen.hold_out(sources) if hold_out and (not begun or "held_out" in begun) else sources
+        held = sum(len(one.photos) - len(other.photos) for one, other in zip(sources, kept, strict=True))
         examples, scenery = (
-            examples.weighted(weights) if weights else examples,
+            from_label_files(labels, dict(zip(labels, kept, strict=True)).__getitem__),
             Backgrounds(backgrounds) if backgrounds else None,
         )
-        notes = {"weights": weights} if weights else None
-        if checkpoint := train_hands(examples, experiment, hand, out, machine, imagenet, notes, manifest, scenery):
-            print(f"checkpoint: {checkpoint}")
+        examples = examples.weighted(weights) if weights else examples
+        notes = {name: value for name, value in (("weights", weights), ("held_out", held)) if value}
+        if folder := train_hands(
+            examples, experiment, load_hand(mano), out, machine, imagenet, notes, manifest, scenery
+        ):
+            trained = read_manifest(folder, mano)
+            # A finished run keeps its calibration, unless the command names what to fit it to.
+            anew = not trained.calibration.factors or truth or fitting != Fitting()
+            complete(trained, unseen if anew else Truth(), fitting, kept, scenery, machine.device)
+            print(f"checkpoint: {folder}")
 
     tyro.cli(train, prog="handkb train", args=arguments)
     return None

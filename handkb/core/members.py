@@ -20,7 +20,7 @@ class MemberLinear(nn.Module):
 
     def forward(self, x: Float[Tensor, "#members batch inputs"]) -> Float[Tensor, "members batch outputs"]:
         matrix, bias = self.weight.split([self.weight.shape[1] - 1, 1], 1)
-        return torch.baddbmm(bias, x.expand(len(matrix), -1, -1), matrix)
+        return torch.baddbmm(bias, x.expand(matrix.shape[0], -1, -1), matrix)
 
 
 class Stacked(nn.Module):

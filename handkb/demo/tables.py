@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 import numpy as np
 
+from handkb.estimate.finish import MIN_SCORE
 from handkb.estimate.hand import Hand
-from handkb.estimate.verdict import MIN_SCORE
 from handkb.export.colours import radius_colours
 from handkb.hand.skeleton import AXES, FINGERS, KEYPOINTS
 

@@ -1,5 +1,6 @@
 """What a landmark network made of one crop, in the photo's terms."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -8,10 +9,9 @@ from jaxtyping import Float
 
 from handkb.hand.skeleton import Side
 from handkb.imaging.crop import Crop, Image, silhouette
-from handkb.runtime.mediapipe import Landmarks
 
 MAX_TURN_RAD, MAX_ZOOM, MAX_SHIFT = 0.2, 0.14, 0.11
-"""A view within these of its hand's own crop is as good as that crop, by the error on validation photos."""
+"""A crop within these of its hand's own crop is as good as that crop, by the error on validation photos."""
 CROWDED = 0.5
 """Above this probability, another hand is taken to overlap."""
 CLEAR_ODDS = 2.0
@@ -21,42 +21,52 @@ EDGE_MARGIN = 0.02
 _CELLS = 48
 
 
+def choose_side(right_odds: float, known: Side | None = None) -> tuple[Side, bool]:
+    """The one place that decides a side, and whether it is in doubt. Photos, frames, views and keypoints bring odds."""
+    return known or ("right" if right_odds >= 0 else "left"), known is None and bool(abs(right_odds) < CLEAR_ODDS)
+
+
 @dataclass(frozen=True)
 class Detection:
+    crop: Crop
+    """The one that was read. `HandEstimator.locate` puts the one there that its checkpoint reads."""
     keypoints_px: Float[np.ndarray, "21 2"]
     presence: float
     right: float
-    view: Crop
-    """The crop that was read."""
-    features: Float[np.ndarray, " channels"]
-    rival: "Detection | None" = None
-    """The reading of the mirrored view, which is taken when there is a doubt."""
-    reading: Landmarks | None = None
-    """All that the network said, in the crop's terms."""
+    outputs: Sequence[np.ndarray]
+    """All that the network gave, in the terms of the crop that it read; see `ImageNetwork`."""
+    depths_px: Float[np.ndarray, "21"]
+    """Of its world landmarks, from their mean."""
     hidden: Float[np.ndarray, "21"] = field(default_factory=lambda: np.zeros(21))
     """The probability that something covers each keypoint. Only the full network gives this and the next two."""
     occluded: float = 0.0
     """The probability that the hand is covered, cut off, blurred or lost in noise."""
     crowded: float = 0.0
     """The probability that another hand overlaps it."""
+    mirror: "Detection | None" = None
+    """The reading of the mirrored crop, which is taken when there is a doubt."""
     votes: tuple[float, ...] = ()
-    """The log odds of a right hand in further views, which are taken when the rival leaves a doubt."""
+    """The log odds of a right hand in further crops, which are taken when the mirror leaves a doubt."""
+    side_in_doubt: bool = False
+
+    @property
+    def side(self) -> Side:
+        """The side of which its crop makes a right hand."""
+        return "left" if self.crop.mirrored else "right"
 
     @property
     def right_odds(self) -> float:
-        """The log odds of a right hand: the mean of this reading's, its rival's and the votes."""
-        return float(np.mean([*(log_odds(look.right) for look in (self, self.rival) if look), *self.votes]))
+        """The log odds of a right hand: the mean of this reading's, its mirror's and the votes."""
+        odds = [*(log_odds(each.right) for each in (self, self.mirror) if each), *self.votes]
+        return sum(odds) / len(odds)
 
-    def side(self, known: Side | None = None) -> Side:
-        return known or ("right" if self.right_odds >= 0 else "left")
-
-    def crop(self, known: Side | None = None) -> Crop:
-        """Upright, and showing a right hand."""
-        return self._upright.flipped() if self.side(known) == "left" else self._upright
+    def upright(self, known: Side | None = None) -> Crop:
+        """The crop that its keypoints ask for, which shows a right hand."""
+        return self._upright.flipped() if choose_side(self.right_odds, known)[0] == "left" else self._upright
 
     def read_as(self, side: Side) -> "Detection | None":
-        """This reading or its rival: the one whose view makes a right hand of that side."""
-        return self if self.view.mirrored == (side == "left") else self.rival
+        """This reading or its mirror: the one whose crop makes a right hand of that side."""
+        return self if self.side == side else self.mirror
 
     def is_cut_off(self, image: Image) -> bool:
         """Whether the wrist is at the photo's edge, or beyond it."""
@@ -64,9 +74,9 @@ class Detection:
         return bool(min(*wrist_px, *(image.shape[1::-1] - wrist_px)) < margin_px)
 
     def is_framed(self) -> bool:
-        turn = (self._upright.angle_rad - self.view.angle_rad + np.pi) % (2 * np.pi) - np.pi
-        zoom = np.log(self._upright.size_px / self.view.size_px)
-        shift = np.abs(self.view.from_photo(np.array(self._upright.centre_px))).max()
+        turn = (self._upright.angle_rad - self.crop.angle_rad + np.pi) % (2 * np.pi) - np.pi
+        zoom = np.log(self._upright.size_px / self.crop.size_px)
+        shift = np.abs(self.crop.from_photo(np.array(self._upright.centre_px))).max()
         return bool(abs(turn) <= MAX_TURN_RAD and abs(zoom) <= MAX_ZOOM and shift <= MAX_SHIFT)
 
     def quality(self, known: Side | None) -> float:
@@ -92,7 +102,7 @@ class Detection:
 
     @cached_property
     def _upright(self) -> Crop:
-        return replace(Crop.around(self.keypoints_px), tinted=self.view.tinted)
+        return replace(Crop.around(self.keypoints_px), tinted=self.crop.tinted)
 
 
 def probability(odds: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""`HandEstimator`: read, detect, crop, encode, regress, place, and a `Hand` comes out. See `predict_batch`."""
+"""`HandEstimator`. A photo's way is `locate`, `posteriors` and `finish`; frames and views take the same one."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,37 +11,34 @@ import numpy as np
 import PIL.Image
 from numpy.typing import ArrayLike
 
-from handkb.compat import old_attributes
-from handkb.detect.detection import CLEAR_ODDS, Detection
+from handkb.detect.detection import Detection, choose_side, log_odds
 from handkb.detect.detector import HandDetector
-from handkb.estimate.assembly import Estimate, HandCrop, assemble, hidden_joints, refined
-from handkb.estimate.from_joints import hand_from_joints
-from handkb.estimate.from_keypoints import estimate_from_keypoints
-from handkb.estimate.from_views import estimate_from_views, prepare_views, view_names
-from handkb.estimate.fusion import shipped_model
+from handkb.estimate.finish import check_length, finish
+from handkb.estimate.from_points import posterior_from_joints, posterior_from_keypoints
 from handkb.estimate.hand import Hand
-from handkb.estimate.placement import check_length, photo_camera
+from handkb.estimate.posterior import Posterior, photo_camera, posterior_of
+from handkb.estimate.solve import refined
+from handkb.estimate.views import Fuser, view_names
 from handkb.hand.camera import Camera, CameraLike, as_camera
 from handkb.hand.conventions import Convention, check_convention
 from handkb.hand.rig import HandMesh
 from handkb.hand.skeleton import SIDES, Side
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import Photo, PhotoLike, read_photo
-from handkb.runtime.ensemble import EnsembleOutput, Runtime
+from handkb.runtime.graphs import Arrays, OnnxRuntime, encoding
 from handkb.runtime.manifest import read_manifest
-from handkb.runtime.onnx_ensemble import OnnxRuntime
 from handkb.support.devices import choose_device, is_cpu
 from handkb.support.errors import InputError, needs_full_install
 from handkb.support.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from handkb.networks.hand_model import HandModel
+    from handkb.networks.runtime import TorchRuntime
 
 WHOLE_FRAME_PER_HAND = 2.0
 """A model of whole photos gets a crop this much wider than the hand, which is about how FreiHAND frames one."""
 
 
-@old_attributes(finder="detector", target="crop")
 class HandEstimator:
     """`checkpoint` is "default", "resnet50" or a folder. `mano` is for one that was trained with a MANO file.
 
@@ -64,18 +61,18 @@ class HandEstimator:
     ) -> None:
         if runtime not in ("auto", "torch"):
             raise InputError(f"runtime is {runtime!r}; expected 'auto' or 'torch'")
-        self._threads = threads
-        self._manifest = manifest = read_manifest(checkpoint, None if mano is None else Path(mano))
+        self.manifest = manifest = read_manifest(checkpoint, None if mano is None else Path(mano))
         self.architecture, self.calibration = manifest.architecture, manifest.calibration
-        self.training, self.hand_model, self.weights_sha256 = manifest.training, manifest.hand, manifest.weights_sha256
+        self.training, self.hand_model, self.weights_sha256 = manifest.training, manifest.hand, manifest.weights.sha256
         self.refine, self.thorough = self.architecture.refine if refine is None else refine, thorough
         self.device = "cpu" if is_cpu(device) else str(choose_device(device))
-        self.runtime: Runtime
-        if (self.device, runtime, self.architecture.encoder, self.hand_model) == ("cpu", "auto", "landmark", "open"):
+        self.detector = HandDetector(manifest.detector, threads)
+        self.runtime: "OnnxRuntime | TorchRuntime"
+        if (self.device, runtime) == ("cpu", "auto") and OnnxRuntime.runs(manifest):
             self.runtime = OnnxRuntime(manifest, self.detector.landmarks, threads)
         else:
             with needs_full_install(f"{checkpoint}, run by torch,"):
-                from handkb.networks.torch_runtime import TorchRuntime
+                from handkb.networks.runtime import TorchRuntime
 
             self.runtime = TorchRuntime(manifest, choose_device(self.device))
         self.rig = self.runtime.rig
@@ -115,11 +112,8 @@ class HandEstimator:
         check_several(images, "predict_batch")
         check_length(hand_length_m)
         photos, lens = [read_photo(image) for image in images], as_camera(camera)
-        located = [(photo, self.locate(photo, cropped, side, box)) for photo in photos]
-        features = [self.encode(photo, crops) for photo, crops in located if crops]
-        outputs = iter(self.runtime.regress(np.concatenate(features)) if features else ())
-        placed = [self.place(photo, crops, [next(outputs) for _ in crops], lens) for photo, crops in located]
-        return [[estimate.hand(hand_length_m) for estimate in estimates] for estimates in placed]
+        found = self.posteriors([(photo, self.locate(photo, cropped, side, box), lens) for photo in photos])
+        return [[finish(posterior, self.calibration, hand_length_m) for posterior in hands] for hands in found]
 
     @one_blas_thread()
     def predict_views(
@@ -138,65 +132,72 @@ class HandEstimator:
         """
         check_several(images, "predict_views")
         any_unit = check_length(hand_length_m) is not None
-        fuser, lenses = prepare_views(view_names(images), self.calibration, cameras, T_camera_world, any_unit)
-        return [each.hand(hand_length_m) for each in estimate_from_views(self, images, fuser, lenses, cropped, side)]
+        fuser = Fuser(view_names(images), self.calibration, cameras, T_camera_world, any_unit)
+        fused = fuser.of_photos(self, [read_photo(image) for image in images], cropped, side)
+        return [finish(posterior, self.calibration, hand_length_m) for posterior in fused]
 
     @one_blas_thread()
     def locate(
         self, photo: Photo, cropped: bool = False, side: Side | None = None, box: Sequence[float] | None = None
-    ) -> list[HandCrop]:
-        """Detect the hands, and choose the crop that the checkpoint should see of each."""
+    ) -> list[Detection]:
+        """Detect the hands, and give each its side and the `crop` that the checkpoint reads."""
         image = photo.brightened
         check_side(side)
         if box is None and not cropped:
-            return [self.crop(found, side) for found in self.detector.find_all(image, side, self.thorough)]
+            return [self.framed(photo, found, side) for found in self.detector.find_all(image, side, self.thorough)]
         region = Crop.whole(image) if box is None else Crop.of_box(box, image)
+        found = self.framed(photo, self.detector.find_one(image, region, side), side)
         if self.architecture.framing == "whole" and box is None:
-            side = side or self.detector.find_one(image, region).side()
-            return [HandCrop(replace(region, mirrored=side == "left"), side, 1.0)]
-        return [self.crop(self.detector.find_one(image, region, side), side)]
+            return [replace(found, crop=replace(region, mirrored=found.crop.mirrored))]
+        return [found]
 
-    def crop(self, detection: Detection, known: Side | None) -> HandCrop:
-        """The crop that this checkpoint expects of a detection: as the side that is known, or else the likelier."""
-        side, network, encoded = detection.side(known), self.architecture, None
-        seen = detection.read_as(side) or detection
+    def framed(self, photo: Photo, detection: Detection, known: Side | None) -> Detection:
+        """As the side that is known, or else the likelier, in the crop that this checkpoint expects."""
+        (side, in_doubt), network = choose_side(detection.right_odds, known), self.architecture
+        seen = detection.read_as(side) or self.detector.look(photo.brightened, detection.crop.flipped())
         if (network.encoder, network.zoom) == ("landmark", 1):
-            crop = seen.view
-            if isinstance(self.runtime, OnnxRuntime) and seen.reading:  # Detecting it has run the encoder.
-                encoded = seen.reading.encoding(network.tuned_stages)
+            crop = seen.crop
         elif network.framing == "upright":
-            crop = seen.crop(side).moved(zoom=network.zoom)
+            crop = seen.upright(side).moved(zoom=network.zoom)
         else:
             crop = replace(Crop.level(seen.keypoints_px, WHOLE_FRAME_PER_HAND), mirrored=side == "left")
-        in_doubt = known is None and abs(detection.right_odds) < CLEAR_ODDS
-        return HandCrop(crop, side, detection.presence, encoded, seen, in_doubt)
+        both = {"mirror": detection.mirror if seen is detection else detection, "votes": detection.votes}
+        return replace(seen, crop=crop, presence=detection.presence, side_in_doubt=in_doubt, **both)  # type: ignore[arg-type]
 
-    def encode(self, photo: Photo, targets: Sequence[HandCrop]) -> np.ndarray:
-        """The encoder's features of each crop. Under torch, checkpoints of one feature cache can share them."""
-        pictures = [each.crop.cut(photo.brightened) for each in targets if each.encoded is None]
-        fresh = iter(self.runtime.encode(pictures) if pictures else ())
-        return np.stack([next(fresh) if each.encoded is None else each.encoded for each in targets])
-
-    def place(
-        self, photo: Photo, crops: Sequence[HandCrop], outputs: Sequence[EnsembleOutput], camera: Camera | None
-    ) -> list[Estimate]:
-        """Give the ensemble's outputs their error bars, and put them before one camera."""
-        pairs, estimates = list(zip(crops, outputs, strict=True)), []
-        camera = camera and camera.for_picture(photo.pixels.shape[1::-1])
-        for source, output in pairs:
-            camera = camera or photo_camera(photo, max(o.scale * s.crop.size_px / 2 for s, o in pairs))
-            seen_px = source.detection.keypoints_px if source.detection else np.full((21, 2), np.nan)
-            hidden = hidden_joints(source, output, photo.pixels.shape[1::-1])
-            estimate = assemble(source, output, seen_px, hidden, camera, self.rig, self.calibration)
-            estimates.append(refined(estimate) if self.refine else estimate)
-        return estimates
+    def regress(self, hands: Sequence[tuple[Photo, Detection]]) -> list[Arrays]:
+        """The network's outputs for each located hand. Detecting one has already run the landmark encoder."""
+        if not hands:
+            return []
+        if isinstance(self.runtime, OnnxRuntime) and self.architecture.zoom == 1:
+            encoded = np.stack([encoding(found.outputs, self.architecture.tuned_stages) for _, found in hands])
+        else:
+            encoded = self.runtime.encode([found.crop.cut(photo.brightened) for photo, found in hands])
+        seen, odds = (np.array(part, np.float32) for part in zip(*(cues_of(found) for _, found in hands), strict=True))
+        return self.runtime.regress(encoded, seen, odds)
 
     @one_blas_thread()
-    def reconstruct(
-        self, photo: Photo, targets: Sequence[HandCrop], encoded: np.ndarray, camera: CameraLike | None = None
-    ) -> list[Hand]:
-        """The rest of `predict`, after `locate` and `encode`."""
-        return [each.hand() for each in self.place(photo, targets, self.runtime.regress(encoded), as_camera(camera))]
+    def posteriors(
+        self,
+        photos: Sequence[tuple[Photo, Sequence[Detection], Camera | None]],
+        shape_of: Callable[[Detection, np.ndarray], np.ndarray] | None = None,
+    ) -> list[list[Posterior]]:
+        """For each photo, with its located hands and its camera if that is known: their posteriors, refined.
+
+        `shape_of` may put another shape in place of the one that a hand was read with, as a tracker does.
+        """
+        outputs, results = iter(self.regress([(photo, found) for photo, hands, _ in photos for found in hands])), []
+        for photo, hands, given in photos:
+            pairs, posteriors = [(found, next(outputs)) for found in hands], []
+            largest = max((out["member_scales"].mean() * found.crop.size_px / 2 for found, out in pairs), default=0)
+            camera = photo_camera(photo, given, largest)
+            for found, output in pairs:
+                if shape_of:
+                    output |= self.rig.within_limits(output["pose"], shape_of(found, output["shape"]))._asdict()
+                posterior = posterior_of(output, found, photo, camera, self.rig, self.calibration)
+                sigmas_px = output["member_sigmas"].mean(0) / np.sqrt(1.001 - found.hidden) * found.crop.size_px / 2
+                posteriors.append(refined(posterior, found.keypoints_px, sigmas_px) if self.refine else posterior)
+            results.append(posteriors)
+        return results
 
     @one_blas_thread()
     def from_keypoints(
@@ -209,8 +210,9 @@ class HandEstimator:
         hand_length_m: float | None = None,
     ) -> Hand:
         """The hand that best explains 21 points, of which some may be NaN. Without a camera, give the photo's size."""
-        estimate = estimate_from_keypoints(self.rig, keypoints_px, check_side(side), as_camera(camera), size_px)
-        return estimate.hand(check_length(hand_length_m))
+        given = keypoints_px, check_side(side), as_camera(camera), size_px
+        posterior = posterior_from_keypoints(self.rig, self.calibration, *given)
+        return finish(posterior, self.calibration, check_length(hand_length_m))
 
     @one_blas_thread()
     def from_joints(self, joints_m: ArrayLike, side: Side, convention: Convention = "mano") -> Hand:
@@ -220,7 +222,8 @@ class HandEstimator:
         """
         if check_side(side) is None:
             raise InputError("from_joints needs the side: 'left' or 'right'")
-        return hand_from_joints(self.rig, joints_m, side, check_convention(convention), shipped_model().usual_misfit)
+        posterior = posterior_from_joints(self.rig, self.calibration, joints_m, side, check_convention(convention))
+        return finish(posterior, self.calibration)
 
     def rebuild(
         self, pose: np.ndarray, shape: np.ndarray, T_camera_wrist: np.ndarray, side: Side, scale: float = 1.0
@@ -229,16 +232,19 @@ class HandEstimator:
         return self.rig.posed(pose, shape, np.asarray(T_camera_wrist) * [scale, scale, scale, 1], side)
 
     @cached_property
-    def detector(self) -> HandDetector:
-        return HandDetector(self._threads)
-
-    @cached_property
     def model(self) -> "HandModel":
         """The hand model, in torch on the CPU. `rig` is the same in NumPy."""
         with needs_full_install("HandEstimator.model"):
             from handkb.networks.open_hand import load_hand
 
-        return load_hand(self._manifest.mano)
+        return load_hand(self.manifest.mano)
+
+
+def cues_of(found: Detection) -> tuple[np.ndarray, list[float]]:
+    """What the error head reads of a located hand; see `ErrorHead.cues`."""
+    seen = [found.crop.from_photo(found.keypoints_px), found.depths_px / (found.crop.size_px / 2), found.hidden]
+    right = found.right if found.side == "right" else 1 - found.right
+    return np.column_stack(seen), [found.outputs[-1][0], *map(log_odds, (found.presence, right, found.occluded))]
 
 
 def check_side(side: Side | None) -> Side | None:

@@ -1,25 +1,16 @@
 """What the estimator says about one hand."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from handkb.estimate.error_cues import Cues
 from handkb.hand.camera import Camera
 from handkb.hand.conventions import Convention, check_convention, joint_map
 from handkb.hand.skeleton import Side, bone_length_m
 
 Verdict = Literal["reliable", "uncertain", "unlike the training data"]
-
-
-class Angle(NamedTuple):
-    """Degrees from the straight finger, with a 90 % interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 class Interval(NamedTuple):
@@ -64,60 +55,62 @@ class Hand:
     joints_m: Float[np.ndarray, "21 3"]
     vertices_m: Float[np.ndarray, "vertices 3"]
     faces: Int[np.ndarray, "faces 3"]
+    joint_covariance_mm2: Float[np.ndarray, "21 3 3"]
+    """Of each joint's error after similarity alignment, along the camera's axes."""
     joint_radius_mm: Float[np.ndarray, "21"]
-    """The truth lies within it 90 % of the time, after similarity alignment."""
+    """The sphere that holds 90 % of that covariance, and so the truth nine times in ten."""
     vertex_radius_mm: Float[np.ndarray, " vertices"]
+    depth_radius_mm: Float[np.ndarray, "21"]
+    """Like `joint_radius_mm`, for the error along the line of sight alone."""
     keypoint_radius_px: Float[np.ndarray, "21"]
+    angles_deg: dict[str, Interval]
+    """From the straight finger."""
+    pinch_mm: dict[str, Interval]
+    """By finger, the gap from the skin of its last bone to that of the thumb's. 0 is touching."""
+    wrist_depth_m: Interval | None
+    epistemic: Radii
+    """The part of the bounds that the members disagree on."""
+    aleatoric: Radii
+    """The rest: what the photo does not show."""
     epistemic_mm: float
     """Root mean square distance of the members' aligned joints from the answer."""
-    angles_deg: dict[str, Angle]
+    aleatoric_mm: float
+    """The same of the rest of the covariance, before calibration."""
+    calibrated: bool
+    """Its bounds were fitted to real errors of the checkpoint's own weights. Only then do they claim to hold 90 %."""
+    verdict: Verdict
+    reason: str
+    hidden: Float[np.ndarray, "21"]
+    """The probability that a joint is covered by something other than the hand itself, or is outside the photo."""
+    occlusion: float
+    """The probability that the hand is covered, cut off, blurred or lost in noise."""
+    filled: bool
+    """It was not seen in this frame of a video, and is interpolated between the frames around the gap."""
     pose: Float[np.ndarray, "15 3"]
     """Flexion, abduction and twist, in radians."""
     shape: Float[np.ndarray, "10"]
+    scale: float
+    """The mesh is the hand model's times this. It is 1 unless a measured length or calibrated views gave the size."""
     T_camera_wrist: Float[np.ndarray, "4 4"]
     camera: Camera
     member_poses: Float[np.ndarray, "members 15 3"]
     """`pose` is their mean."""
-    depth_radius_mm: Float[np.ndarray, "21"] = field(default_factory=lambda: np.zeros(21))
-    """Like `joint_radius_mm`, for the error along the line of sight alone."""
-    epistemic: Radii | None = None
-    """What the members disagree on."""
-    aleatoric: Radii | None = None
-    """What the photo does not show."""
-    aleatoric_mm: float = 0.0
-    """The error that the members expect of their 2D keypoints, as one distance."""
-    hidden: Float[np.ndarray, "21"] = field(default_factory=lambda: np.zeros(21))
-    """The probability that a joint is covered by something other than the hand itself, or is outside the photo."""
-    verdict: Verdict = "uncertain"
-    reason: str = ""
-    wrist_depth_m: Interval | None = None
-    scale: float = 1.0
-    """The mesh is the hand model's times this. It is 1 unless a measured length or calibrated views gave the size."""
-    bone_rotations: Float[np.ndarray, "16 3 3"] = field(default_factory=lambda: np.tile(np.eye(3), (16, 1, 1)))
+    bone_rotations: Float[np.ndarray, "16 3 3"]
     """Of the right-hand model's bones, from the straight hand."""
-    hand_model: str = "open"
+    hand_model: str
     """The model whose joints `joints_m` holds: "open", or "mano" for a checkpoint that was trained with it."""
-    occlusion: float = 0.0
-    """The probability that the hand is covered, cut off, blurred or lost in noise."""
-    filled: bool = False
-    """It was not seen in this frame of a video, and is interpolated between the frames around the gap."""
-    calibrated: bool = False
-    """Its bounds were fitted to real errors of the checkpoint's own weights. Only then do they claim to hold 90 %."""
-    error_cues: Cues | None = None
-    """What the error model read, kept for training and calibrating it."""
-    pinch_mm: dict[str, Interval] = field(default_factory=dict)
-    """By finger, the gap from the skin of its last bone to that of the thumb's. 0 is touching."""
-    views: tuple[View | None, ...] = ()
+    views: tuple[View | None, ...]
     """For a hand from several views, one for each. None stands for a view that was not used."""
 
     def seen_from(self, view: View) -> "Hand":
-        """The same hand in the frame and the pixels of one of its `views`. The error bars stay as they are."""
+        """The same hand in the frame and the pixels of one of its `views`. Its radii stay as they are."""
         linear, shift_m = view.T_view_camera[:3, :3].T, view.T_view_camera[:3, 3]
         joints_m = self.joints_m @ linear + shift_m
         return replace(
             self,
             joints_m=joints_m,
             vertices_m=self.vertices_m @ linear + shift_m,
+            joint_covariance_mm2=linear.T @ self.joint_covariance_mm2 @ linear,
             keypoints_px=view.camera.project(joints_m),
             T_camera_wrist=view.T_view_camera @ self.T_camera_wrist,
             camera=view.camera,

@@ -7,24 +7,25 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from handkb.estimate.refinement import Keypoints, Placement, linearise
+from handkb.estimate.posterior import affine
+from handkb.estimate.solve import keypoints, keypoints_cost, prior, solve
 from handkb.hand.camera import Camera
 from handkb.hand.gestures import GESTURES, gesture
 from handkb.hand.rig import PosedSkeleton, Rig
-from handkb.hand.skeleton import Side, reflection
+from handkb.hand.skeleton import SHAPE_VALUES, Side, reflection
 
 VIEWS, STARTS, STEPS = 96, 8, 10
 OWN_CURL, OWN_ANGLE = 0.25, 0.1
 """Beside the everyday gestures, how far a finger curls alone, and what share of its range an angle moves alone."""
-DAMPING = np.array([10.0] * 45 + [10.0] * 3 + [100.0] * 3)
+STEP_SIGMAS = np.repeat([0.3, 0.0, 0.3, 0.1, 0.0], [45, SHAPE_VALUES, 3, 3, 1])
 
 
 class Fit(NamedTuple):
     cost: float
     """The negative log posterior."""
     skeleton: PosedSkeleton
-    placement: Placement
-    side: Side
+    placement: Float[np.ndarray, "4 4"]
+    precision: Float[np.ndarray, "62 62"]
 
 
 class Lifter:
@@ -34,11 +35,19 @@ class Lifter:
         poses = np.stack([start.pose.ravel() for start in self._starts])
         curls = OWN_CURL * (gesture("fist") - gesture("flat")).ravel() * np.eye(5).repeat(9, 1)
         alone = np.square(OWN_ANGLE * (rig.high_rad - rig.low_rad)).ravel() + 1e-6
-        self._mean, self._precision = poses.mean(0), np.linalg.inv(np.cov(poses.T) + curls.T @ curls + np.diag(alone))
+        covariance = np.cov(poses.T) + curls.T @ curls + np.diag(alone)
+        self._mean, self._whitening = poses.mean(0), np.linalg.inv(np.linalg.cholesky(covariance))
 
-    def fits(self, seen: Keypoints, side: Side, camera: Camera) -> list[Fit]:
-        starts = sorted(self._guesses(seen, side, camera), key=lambda guess: guess.cost)[:STARTS]
-        return [self._descend(start, seen, camera) for start in starts]
+    def fits(self, points_px: np.ndarray, sigmas_px: np.ndarray, side: Side, camera: Camera) -> list[Fit]:
+        """The best first. An infinite sigma leaves a point out."""
+        terms, fits = [keypoints(self._rig, camera, points_px, sigmas_px), prior(self._mean, self._whitening)], []
+        guesses = self._guesses(points_px, np.isfinite(sigmas_px), side, camera)
+        for _, start, placement in sorted(guesses, key=lambda guess: guess[0])[:STARTS]:
+            skeleton, placements, precision = solve(self._rig, start, [placement], terms, STEP_SIGMAS, STEPS)
+            misses, away = (rows[1] for term in terms if (rows := term(skeleton, placements)))
+            cost = keypoints_cost(misses) + away @ away / 2 if placements[0][2, 3] > 0 else np.inf
+            fits.append(Fit(cost, skeleton, placements[0], precision + np.diag(np.where(STEP_SIGMAS, 0, 1e12))))
+        return sorted(fits, key=lambda fit: fit.cost)
 
     def rough_misfit(self, points_px: Float[np.ndarray, "21 2"]) -> float:
         """The `misfit` of the nearest everyday gesture, seen from anywhere, of either side. It takes no descent."""
@@ -54,11 +63,12 @@ class Lifter:
         views = _views()[:, :2].swapaxes(1, 2)
         return np.concatenate([start.joints_m @ views @ [1, 1j] for start in self._starts])
 
-    def _guesses(self, seen: Keypoints, side: Side, camera: Camera) -> Iterator[Fit]:
+    def _guesses(
+        self, points_px: np.ndarray, known: np.ndarray, side: Side, camera: Camera
+    ) -> Iterator[tuple[float, PosedSkeleton, np.ndarray]]:
         """For each gesture, its best view from the palm's side and from the back, by weak perspective."""
-        known = np.isfinite(seen.sigmas_px)
-        facing = camera.facing(seen.keypoints_px[known].mean(0))
-        rays = np.column_stack([camera.normalise(seen.keypoints_px[known]), np.ones(known.sum())]) @ facing
+        facing = camera.facing(points_px[known].mean(0))
+        rays = np.column_stack([camera.normalise(points_px[known]), np.ones(known.sum())]) @ facing
         target = rays[:, :2] / rays[:, 2:] @ [1, 1j]
         target, views = target - target.mean(), _views() @ reflection(side)
         for start in self._starts:
@@ -69,25 +79,8 @@ class Lifter:
                 best = half[misses[half].argmin()]
                 cos, sin = np.cos(roll := np.angle(similarity[best])), np.sin(roll)
                 linear = facing @ np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]) @ views[best]
-                shift_m = camera.locate(start.joints_m[known] @ linear.T, seen.keypoints_px[known])
-                yield Fit(float(misses[best]), start, Placement(linear, shift_m), side)
-
-    def _descend(self, start: Fit, seen: Keypoints, camera: Camera) -> Fit:
-        best, (_, skeleton, placement, side) = start._replace(cost=np.inf), start
-        for _ in range(STEPS):
-            here, away = (
-                linearise(seen, skeleton, placement, self._rig, camera),
-                skeleton.pose.ravel() - self._mean,
-            )
-            if (cost := here.cost + away @ self._precision @ away / 2) < best.cost and placement.translation_m[2] > 0:
-                best = Fit(float(cost), skeleton, placement, side)
-            curvature, slope = here.rows.T @ here.rows + np.diag(DAMPING), here.rows.T @ here.misses
-            curvature[:45, :45] += self._precision
-            slope[:45] -= self._precision @ away
-            step = np.linalg.solve(curvature, slope)
-            skeleton = self._rig.within_limits(skeleton.pose + step[:45].reshape(15, 3))
-            placement = placement.moved(step[45:], here.centre_m)
-        return best
+                shift_m = camera.locate(start.joints_m[known] @ linear.T, points_px[known])
+                yield float(misses[best]), start, affine(linear, shift_m)
 
 
 def _views() -> Float[np.ndarray, "views 3 3"]:

@@ -1,6 +1,5 @@
 """The paper's hand table: each method at each share of the training photos, on cached features."""
 
-import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,7 +17,7 @@ from handkb.hand.skeleton import Side, reflection
 from handkb.imaging.crop import Image
 from handkb.imaging.photo import Photo, read_photo
 from handkb.networks.open_hand import OpenHand
-from handkb.runtime.ensemble import EnsembleOutput
+from handkb.runtime.graphs import Arrays
 from handkb.support.errors import InputError
 from handkb.support.files import write_json
 from handkb.train.data.examples import Examples
@@ -48,22 +47,23 @@ class _Photos:
     encoded: dict[bytes, np.ndarray] = field(default_factory=dict)
     """By the features of the first crop, which tell encoders apart: runs on other labels fit another projection."""
 
-    def predict(self, estimator: HandEstimator) -> list[EnsembleOutput]:
+    def predict(self, estimator: HandEstimator) -> list[Arrays]:
         self.crops = self.crops or [
             (side, estimator.locate(photo, True, side)[0].crop.cut(photo.brightened)) for photo, side in self.photos
         ]
         features = (estimator.runtime.encode([crop]) for _, crop in self.crops)
         if (encoder := (first := next(features)).tobytes()) not in self.encoded:
             self.encoded[encoder] = np.concatenate([first, *features])
-        return estimator.runtime.regress(self.encoded[encoder])
+        unseen = np.zeros((len(self.crops), 21, 4), np.float32)  # Only the error head reads the detector's answers.
+        return estimator.runtime.regress(self.encoded[encoder], unseen, unseen[:, 0])
 
     def error_mm(self, points_m: Sequence[np.ndarray]) -> float:
         """Of right hands' points, one set for each photo."""
         mirrors = np.array([reflection(side) for side, _ in self.crops])
         return float(aligned_errors_mm(np.array(points_m) @ mirrors, self.truth_m).mean())
 
-    def joint_error_mm(self, outputs: Sequence[EnsembleOutput]) -> float:
-        return self.error_mm([joint_map("open", self.convention or "open") @ each.mean.joints_m for each in outputs])
+    def joint_error_mm(self, outputs: Sequence[Arrays]) -> float:
+        return self.error_mm([joint_map("open", self.convention or "open") @ each["joints_m"] for each in outputs])
 
 
 class Scorer:
@@ -89,9 +89,12 @@ class Scorer:
         outputs = {name: photos.predict(estimator) for name, photos in self._real.items()}
         scores = {f"E_J {name}": photos.joint_error_mm(outputs[name]) for name, photos in self._real.items()}
         scores |= {f"E_J {name}": each.joint_error_mm(each.predict(estimator)) for name, each in self._occluded.items()}
-        meshes = [estimator.rig.skin(output.mean) for output in self._synthetic.predict(estimator)]
+        meshes = [
+            estimator.rig.posed(output["pose"], output["shape"]).vertices_m
+            for output in self._synthetic.predict(estimator)
+        ]
         scores["E_V synthetic"] = self._synthetic.error_mm(meshes)
-        poses = np.stack([output.member_poses for each in outputs.values() for output in each])
+        poses = np.stack([output["member_poses"] for each in outputs.values() for output in each])
         knowledge = knowledge_scores(estimator.model.limits, poses)
         return scores | {"KC": knowledge["kc"], "Violations %": 100 * knowledge["violation_rate"]}
 
@@ -125,7 +128,7 @@ def measure(
     machine: Machine,
     methods: Sequence[Variant] = METHODS,
 ) -> list[Row]:
-    """Train and score every cell. Finished cells are read back, and an unfinished one resumes."""
+    """Train and score every cell. A finished cell is only scored, and an unfinished one resumes."""
     if base.architecture.trunk != "frozen":
         raise InputError("the table is measured on cached features, so it needs trunk frozen")
     if "3d-supervised" in methods and examples.joints_px is None:
@@ -136,9 +139,8 @@ def measure(
         checkpoint = train_hands(examples, variant(base, method, share, seed), OpenHand(), run, machine)
         if checkpoint is None:
             continue
-        if not (path := run / "scores.json").exists():
-            write_json(path, scorer(HandEstimator(checkpoint, machine.device, runtime="torch")))
-        rows.append({"share": share, "method": method, "seed": seed, "scores": json.loads(path.read_text())})
+        write_json(run / "scores.json", scores := scorer(HandEstimator(checkpoint, machine.device, runtime="torch")))
+        rows.append({"share": share, "method": method, "seed": seed, "scores": scores})
     return rows
 
 

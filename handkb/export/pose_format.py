@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from jaxtyping import Float
 
+from handkb.estimate.finish import PROMISED_MM
 from handkb.estimate.hand import Hand
-from handkb.estimate.verdict import PROMISED_MM
 from handkb.export.motion import check_resampling
 from handkb.hand.skeleton import KEYPOINT_PARENTS, KEYPOINTS, SIDES
 from handkb.track.tracker import TrackedFrame

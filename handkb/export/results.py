@@ -50,8 +50,11 @@ def hand_record(hand: Hand) -> dict[str, Any]:
         "aleatoric_mm": round(hand.aleatoric_mm, 3),
         "epistemic_mm": round(hand.epistemic_mm, 3),
         **{name: getattr(hand, name).round(7).tolist() for name in _ARRAYS},
-        **{name: getattr(hand, name).round(3).tolist() for name in ("depth_radius_mm", "hidden")},
-        **{name: _part(radii) for name in ("epistemic", "aleatoric") if (radii := getattr(hand, name))},
+        **{
+            name: getattr(hand, name).round(3).tolist()
+            for name in ("depth_radius_mm", "hidden", "joint_covariance_mm2")
+        },
+        **{name: _part(getattr(hand, name)) for name in ("epistemic", "aleatoric")},
         **{name: joints_m.round(6).tolist() for name, joints_m in mapped_joints(hand).items()},
         "scale": round(hand.scale, 7),
         "wrist_frame_m": hand.wrist_frame_m.round(6).tolist(),

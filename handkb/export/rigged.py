@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
-from handkb.estimate.assembly import KNUCKLE
+from handkb.estimate.posterior import KNUCKLE
 from handkb.export.glb import TO_VIEWER, matt_material, surface
 from handkb.export.gltf import Gltf
 from handkb.export.motion import Motion, quaternions, swing

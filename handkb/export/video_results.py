@@ -25,11 +25,16 @@ class VideoResult(NamedTuple):
     """The overlay comes first."""
     seen: Mapping[int, int]
     """By identity, the frames that show it."""
+    used: Mapping[int, int]
+    """Of several clips: by each one's number from 1, the frames in which it was fused with another."""
 
     def __str__(self) -> str:
         parts = {n: f"{count} of " * (count < self.frames) for n, count in self.seen.items()}
         hands = [f"{side} hand in {parts[n]}{self.frames} frames" for n, side in self.sides.items()]
-        return ", ".join(hands) or f"no hand found in {self.frames} frames"
+        found = ", ".join(hands) or f"no hand found in {self.frames} frames"
+        if self.used and not any(self.used.values()):
+            return f"nothing was fused, since the views agree in no frame; from single views: {found}"
+        return "; ".join([found, *(f"view {n} was fused in {count}" for n, count in self.used.items())])
 
 
 def video_files(stem: Path) -> list[Path]:
@@ -52,6 +57,7 @@ def write_video_results(
     frames = 0
     sides: dict[int, Side] = {}
     seen: Counter[int] = Counter()
+    used: Counter[int] = Counter()
     with ExitStack() as stack:
         lines = stack.enter_context(stack.enter_context(atomic(paths[2])).open("w", encoding="utf-8"))
         table = stack.enter_context(stack.enter_context(atomic(paths[1])).open("w", encoding="utf-8"))
@@ -67,8 +73,12 @@ def write_video_results(
             exports.add(frame)
             also(frame)
             seen.update(hands.keys())
+            fused = [
+                hand.views if sum(map(bool, hand.views)) > 1 else [None] * len(hand.views) for hand in hands.values()
+            ]
+            used.update({n: int(any(views)) for n, views in enumerate(zip(*fused, strict=True), 1)})
             frames += 1
             sides |= {identity: hand.side for identity, hand in hands.items()}
             advance(1)
         paths += exports.write(stem)
-    return VideoResult(frames, sides, paths, seen)
+    return VideoResult(frames, sides, paths, seen, used)

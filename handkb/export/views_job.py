@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from handkb.estimate.estimator import HandEstimator
-from handkb.estimate.from_views import estimate_from_views, prepare_views, view_names
+from handkb.estimate.finish import finish
 from handkb.estimate.hand import Hand
+from handkb.estimate.views import Fuser, view_names
 from handkb.export.exports import Exports, export_hands
 from handkb.export.job import Options, mano_fitter
 from handkb.export.results import beside, photo_files, write_overlay, write_results
@@ -51,10 +52,10 @@ class ViewsJob:
         options, photos = self.options, list(map(read_photo, self.paths))
         if options.mirrored:
             photos = [photo.flipped() for photo in photos]
-        names, any_unit = view_names(self.paths), options.hand_length_m is not None
-        fuser, lenses = prepare_views(names, self.estimator.calibration, any_unit=any_unit, **self._cameras)
-        estimates = estimate_from_views(self.estimator, photos, fuser, lenses, options.cropped, options.side)
-        return photos, [estimate.hand(options.hand_length_m) for estimate in estimates]
+        calibration, length_m = self.estimator.calibration, options.hand_length_m
+        fuser = Fuser(view_names(self.paths), calibration, any_unit=length_m is not None, **self._cameras)
+        fused = fuser.of_photos(self.estimator, photos, options.cropped, options.side)
+        return photos, [finish(posterior, calibration, length_m) for posterior in fused]
 
     def frames(self) -> Iterator[TrackedFrame]:
         return self._tracker().run(read_video(self.paths[0], self.options.mirrored))

@@ -1,7 +1,5 @@
 """How the points of a posed hand move when its angles change a little. This needs no torch."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -15,6 +13,8 @@ BONE_PARENTS = np.where(_BONES % 3 == 1, 0, _BONES - 1)
 MOVES = np.array([[(b - 1) // 3 == (j - 1) // 3 and j <= b for j in _BONES] for b in range(16)]).repeat(3, 1)
 """Whether each of the 45 angles moves each bone."""
 _GENERATORS = np.cross(np.eye(3)[:, None], np.eye(3)).swapaxes(1, 2).reshape(3, 9)
+_SIMILAR = np.zeros((4, 3, 7))
+_SIMILAR[:3, :, :3], _SIMILAR[3, :, 3:6], _SIMILAR[:3, :, 6] = -_GENERATORS.reshape(3, 3, 3), np.eye(3), np.eye(3)
 
 
 def cross_matrices(vectors: Float[np.ndarray, "*n 3"]) -> Float[np.ndarray, "*n 3 3"]:
@@ -22,45 +22,29 @@ def cross_matrices(vectors: Float[np.ndarray, "*n 3"]) -> Float[np.ndarray, "*n 
     return (vectors @ _GENERATORS).reshape(*vectors.shape, 3)
 
 
-@dataclass(frozen=True)
-class Twists:
-    """An angle moves the point x at `matrices @ (x, 1)` metres a radian, if it moves that point's bone."""
+def bending(
+    rest_axes: Float[np.ndarray, "2 15 3 3"],
+    joints_m: Float[np.ndarray, "21 3"],
+    bone_rotations: Float[np.ndarray, "16 3 3"],
+    points_m: Float[np.ndarray, "n 3"],
+    bones: Int[np.ndarray, " n"] = KEYPOINT_BONES,
+) -> Float[np.ndarray, "n 3 45"]:
+    """The Jacobian of points on these bones, in metres a radian.
 
-    matrices: Float[np.ndarray, "45 3 4"]
-
-    @classmethod
-    def at(
-        cls,
-        rest_axes: Float[np.ndarray, "2 15 3 3"],
-        joints_m: Float[np.ndarray, "21 3"],
-        bone_rotations: Float[np.ndarray, "16 3 3"],
-    ) -> "Twists":
-        """`rest_axes` holds those that turn with the parent bone, and then those that turn with the bone itself."""
-        axes = bone_rotations[BONE_PARENTS] @ rest_axes[0] + bone_rotations[1:] @ rest_axes[1]
-        turns = cross_matrices(axes.swapaxes(1, 2).reshape(45, 3))
-        return cls(np.concatenate([turns, -turns @ joints_m[_PIVOTS, :, None]], -1))
-
-    def jacobian(
-        self, points_m: Float[np.ndarray, "n 3"], bones: Int[np.ndarray, " n"] = KEYPOINT_BONES
-    ) -> Float[np.ndarray, "n 3 45"]:
-        flat = self.matrices.transpose(2, 1, 0).reshape(4, -1)
-        return np.asarray((points_m @ flat[:3] + flat[3]).reshape(-1, 3, 45) * MOVES[bones, None])
-
-    def aligned(self, joints_m: Float[np.ndarray, "21 3"]) -> Float[np.ndarray, "16 3 4 45"]:
-        """`matrices` for each bone, less the similarity that aligning the joints would undo."""
-        similar = similarities(joints_m.mean(0))
-        columns = (homogeneous(joints_m) @ similar.transpose(2, 1, 0).reshape(4, -1)).reshape(63, 7)
-        undone = np.linalg.solve(columns.T @ columns, columns.T @ self.jacobian(joints_m).reshape(63, 45))
-        return np.asarray(self.matrices.transpose(1, 2, 0) * MOVES[:, None, None] - similar.transpose(1, 2, 0) @ undone)
+    `rest_axes` holds the axes that turn with the parent bone, and then those that turn with the bone itself.
+    """
+    axes = bone_rotations[BONE_PARENTS] @ rest_axes[0] + bone_rotations[1:] @ rest_axes[1]
+    turns = cross_matrices(axes.swapaxes(1, 2).reshape(45, 3))
+    moves = (points_m @ turns.T.reshape(3, -1)).reshape(-1, 3, 45) - (turns @ joints_m[_PIVOTS, :, None])[..., 0].T
+    return np.asarray(moves * MOVES[bones, None])
 
 
-def similarities(centre_m: Float[np.ndarray, "3"]) -> Float[np.ndarray, "7 3 4"]:
-    """Like `Twists.matrices`, for three turns and a growth about the centre, and three shifts."""
-    matrices = np.zeros((7, 3, 4))
-    matrices[:3, :, :3], matrices[3, :, :3], matrices[4:, :, 3] = _GENERATORS.reshape(3, 3, 3), np.eye(3), np.eye(3)
-    matrices[:4, :, 3] = -matrices[:4, :, :3] @ centre_m
-    return matrices
+def similarities(points_m: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 3 7"]:
+    """The Jacobian of the points by three turns about the origin, three shifts, and a growth."""
+    return np.asarray((points_m @ _SIMILAR[:3].reshape(3, -1)).reshape(-1, 3, 7) + _SIMILAR[3])
 
 
-def homogeneous(points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 4"]:
-    return np.concatenate([points, np.ones((len(points), 1))], 1)
+def unaligned(moves: Float[np.ndarray, "63 n"], joints_m: Float[np.ndarray, "21 3"]) -> Float[np.ndarray, "63 n"]:
+    """What is left of small moves of the joints once the best similarity has been undone."""
+    columns = similarities(joints_m - joints_m.mean(0)).reshape(63, 7)
+    return np.asarray(moves - columns @ np.linalg.solve(columns.T @ columns, columns.T @ moves))

@@ -15,7 +15,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from handkb.hand.contact import Spheres, fit_spheres
-from handkb.hand.kinematics import KEYPOINT_BONES, cross_matrices
+from handkb.hand.kinematics import KEYPOINT_BONES, bending, cross_matrices
 from handkb.hand.skeleton import BENDING_JOINTS, FINGERS, JOINT_KEYPOINTS, KEYPOINT_PARENTS, Side, reflection
 
 Range = tuple[float, float]
@@ -39,6 +39,7 @@ CLOSING_DEG = {f"{finger}_mcp": 120.0 for finger in FINGERS[1:]}
 """The flexion at which a knuckle could no longer swing sideways. At 90° it keeps a quarter of its abduction."""
 MEAN_SHAPE, _HERE = np.zeros(10), np.eye(4)
 _PARENTS, _JOINTS = np.array(KEYPOINT_PARENTS), np.array(JOINT_KEYPOINTS)
+_EXPANSION = np.array([[-2], [-2], [-2], [1], [1]], np.float32)
 _ALONG_DIGITS = np.array([[k and j and (k - 1) // 4 == (j - 1) // 4 and j <= k for j in range(21)] for k in range(21)])
 """Which bones, each named by the keypoint at its end, add up to each keypoint."""
 
@@ -66,7 +67,7 @@ class Rig(ABC):
     skinning: Float[np.ndarray, "vertices 16"]
     """Each bone's share in each vertex."""
     axes: Float[np.ndarray, "2 15 3 3"]
-    """Of flexion, abduction and twist in the straight hand, as columns; see `Twists.at`."""
+    """Of flexion, abduction and twist in the straight hand, as columns; see `bending`."""
     low_rad: Float[np.ndarray, "15 3"]
     high_rad: Float[np.ndarray, "15 3"]
     narrowing: Float[np.ndarray, "15 3"]
@@ -92,7 +93,37 @@ class Rig(ABC):
     def mesh(self, skeleton: PosedSkeleton, T_camera_wrist: np.ndarray, side: Side = "right") -> HandMesh:
         linear, translation_m = (T_camera_wrist[:3, :3] @ reflection(side)).T, T_camera_wrist[:3, 3]
         joints_m, vertices_m = (points @ linear + translation_m for points in (skeleton.joints_m, self.skin(skeleton)))
-        return HandMesh(joints_m, vertices_m, (self.faces[:, ::-1] if side == "left" else self.faces).copy())
+        return HandMesh(joints_m, vertices_m, self.faces_of(side))
+
+    def faces_of(self, side: Side) -> Int[np.ndarray, "faces 3"]:
+        return (self.faces[:, ::-1] if side == "left" else self.faces).copy()
+
+    def jacobian(
+        self, skeleton: PosedSkeleton, points_m: np.ndarray | None = None, bones: np.ndarray = KEYPOINT_BONES
+    ) -> Float[np.ndarray, "n 3 45"]:
+        """How each angle moves the joints, or other points on these bones."""
+        points_m = skeleton.joints_m if points_m is None else points_m
+        return bending(self.axes, skeleton.joints_m, skeleton.bone_rotations, points_m, bones)
+
+    def body_jacobian(self, skeleton: PosedSkeleton) -> Float[np.ndarray, "21 3 55"]:
+        """How each angle and each shape value moves the joints."""
+        shapes = skeleton.shape + np.eye(len(skeleton.shape))
+        shaped_m = self.skeleton(np.tile(skeleton.pose, (len(shapes), 1, 1)), shapes).joints_m
+        return np.concatenate([self.jacobian(skeleton), (shaped_m - skeleton.joints_m).transpose(1, 2, 0)], -1)
+
+    def nearest_skin(self, vertices_m: Float[np.ndarray, "vertices 3"]) -> Float[np.ndarray, "2 4 3"]:
+        """For each finger, the vertices of the thumb's last bone and of its own that are nearest to each other."""
+        pads_m = vertices_m.take(self.pads, 0) - vertices_m[self.pads[0, 0]]
+        # With its square and a one beside each point, one product gives all of |a - b|² = -2 a·b + |a|² + |b|².
+        rows = np.ones((*self.pads.shape, 5), np.float32)
+        rows[..., :3], rows[..., 3] = pads_m, np.einsum("dna,dna->dn", pads_m, pads_m)
+        squares = rows[1:].reshape(-1, 5) @ (rows[0].T[[0, 1, 2, 4, 3]] * _EXPANSION)
+        finger, thumb = np.divmod(squares.reshape(4, -1).argmin(1), self.pads.shape[1])
+        return vertices_m[[self.pads[0, thumb], self.pads[[1, 2, 3, 4], finger]]]
+
+    def skin_gaps_m(self, vertices_m: Float[np.ndarray, "vertices 3"]) -> Float[np.ndarray, "4"]:
+        """From the skin of the thumb's last bone to that of each finger's."""
+        return np.asarray(np.linalg.norm(np.subtract(*self.nearest_skin(vertices_m)), axis=-1))
 
     def posed(
         self, pose: np.ndarray, shape: np.ndarray = MEAN_SHAPE, T_camera_wrist: np.ndarray = _HERE, side: Side = "right"

@@ -20,8 +20,6 @@ from pi_heif import register_heif_opener
 from PIL.ExifTags import IFD, Base
 
 from handkb.imaging.crop import Image
-from handkb.imaging.exposure import brightened
-from handkb.imaging.pixels import array_as_rgb, as_rgb
 from handkb.support.errors import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS, InputError, check_bytes, check_pixels, unreadable
 from handkb.support.threads import SharedSetting
 
@@ -30,6 +28,15 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "HEIF", "AVIF", "GIF")
 """Pillow's others include EPS, which is a program."""
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
 _CAMERA_SHAPES = (1, 4 / 3, 3 / 2, 16 / 9)
+WHITE, BRIGHT_SHARE = 128, 0.001
+"""A photo is dark if less than this share of it reaches this level."""
+MAX_GAIN = 10.0
+BLUR_PX = 0.2
+"""For each unit of gain, which brings up the noise too."""
+GREY_CHROMA, COLOURED_SHARE = 8, 0.002
+"""A photo is grey if the channels differ by this much in no more than this share of it."""
+_SAMPLES_A_SIDE = 100
+_STRIP_PIXELS = 1_000_000
 _log = logging.getLogger(__name__)
 
 
@@ -59,7 +66,7 @@ def read_photo(source: PhotoLike) -> Photo:
     if isinstance(source, Photo):
         return source
     if isinstance(source, np.ndarray):
-        return Photo(array_as_rgb(source))
+        return Photo(_array_as_rgb(source))
     if isinstance(source, PIL.Image.Image):
         with _decoding(name := getattr(source, "filename", "") or "the PIL image"):
             check_pixels(name, *source.size, MAX_PHOTO_PIXELS)
@@ -142,13 +149,13 @@ def _from_pillow(image: PIL.Image.Image, borrowed: bool = False) -> Photo:
         with suppress(TypeError, ValueError, struct.error):  # It turns, and then rewrites what may be damaged.
             PIL.ImageOps.exif_transpose(image := image.copy() if borrowed else image, in_place=True)
     if equivalent_mm <= 0:
-        return Photo(as_rgb(image))
+        return Photo(_as_rgb(image))
     (short, long), shapes = sorted(image.size), [taken_px[1] / taken_px[0]] if taken_px else _CAMERA_SHAPES
     same_shape = any(abs(long / short / shape - 1) < 0.01 for shape in shapes)
     # A copy of the same shape was more likely scaled than cropped, but nothing in the file says which.
     whole_px = image.size if same_shape or not taken_px or long > taken_px[1] else taken_px
     edited = not same_shape or (taken_px is not None and abs(long / taken_px[1] - 1) > 0.01)
-    return Photo(as_rgb(image), equivalent_mm * math.hypot(*whole_px) / _FILM_DIAGONAL_MM, edited)
+    return Photo(_as_rgb(image), equivalent_mm * math.hypot(*whole_px) / _FILM_DIAGONAL_MM, edited)
 
 
 def _exif(image: PIL.Image.Image) -> tuple[int, int, list[int] | None]:
@@ -159,3 +166,69 @@ def _exif(image: PIL.Image.Image) -> tuple[int, int, list[int] | None]:
         equivalent_mm = int((lens := exif.get_ifd(IFD.Exif)).get(Base.FocalLengthIn35mmFilm, 0))
         taken_px = sorted(int(lens.get(tag, 0)) for tag in (Base.ExifImageWidth, Base.ExifImageHeight))
     return orientation, equivalent_mm, taken_px if taken_px[0] > 0 else None
+
+
+def _as_rgb(image: PIL.Image.Image) -> Image:
+    """What is transparent becomes white."""
+    if image.mode[0] in "IF":
+        image = PIL.Image.fromarray(_eight_bit(np.asarray(image), image.mode))
+    if image.mode == "CMYK":
+        image = _through_its_profile(image)
+    pixels, rows = np.empty((image.height, image.width, 3), np.uint8), max(_STRIP_PIXELS // image.width, 1)
+    for top in range(0, image.height, rows):  # Converting it whole would take several copies of a large photo.
+        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        if strip.has_transparency_data:
+            strip = PIL.Image.alpha_composite(PIL.Image.new("RGBA", strip.size, "white"), strip.convert("RGBA"))
+        pixels[top : top + rows] = np.asarray(strip.convert("RGB"))
+    return pixels
+
+
+def _array_as_rgb(array: np.ndarray) -> Image:
+    """Another dtype is refused, since nothing says what its white is."""
+    if array.dtype != np.uint8:
+        raise InputError(f"the image array has dtype {array.dtype}; expected uint8 from 0 to 255")
+    if array.shape[2:] == (1,):
+        array = array[..., 0]
+    if array.size == 0 or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
+        advice = "; for channels first, use transpose(1, 2, 0)" if array.ndim == 3 and len(array) in (1, 3, 4) else ""
+        raise InputError(f"the image array has shape {array.shape}; expected (height, width, 3) in RGB order{advice}")
+    return np.ascontiguousarray(array) if array.shape[2:] == (3,) else _as_rgb(PIL.Image.fromarray(array))
+
+
+def _eight_bit(grey: np.ndarray, mode: str) -> np.ndarray:
+    """Pillow would clip these at 255. Floats and 32-bit integers do not say what white is, so their greatest does."""
+    if mode.startswith("I;16"):
+        return (grey >> 8).astype(np.uint8)
+    grey = np.nan_to_num(grey, posinf=0).clip(0)
+    white = next((white for white in (1, 255, 65535) if grey.max() <= 1.001 * white), grey.max())
+    return np.asarray((grey * np.float32(255 / white)).round().clip(0, 255), np.uint8)
+
+
+def _through_its_profile(image: PIL.Image.Image) -> PIL.Image.Image:
+    """Inks mean little without their profile. If there is none that works, Pillow's plain formula follows."""
+    from PIL import ImageCms
+
+    with suppress(KeyError, OSError, ImageCms.PyCMSError):
+        profile = io.BytesIO(image.info["icc_profile"])
+        return ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
+    return image
+
+
+def is_grey(image: Image) -> bool:
+    """A coarse look settles most photos. The fine one sees a small hand before a grey wall."""
+    steps = (max(max(image.shape) // count, 1) for count in (_SAMPLES_A_SIDE // 8, _SAMPLES_A_SIDE))
+    samples = (np.ptp(image[::step, ::step], axis=-1) >= GREY_CHROMA for step in steps)
+    return all(coloured.sum() <= max(COLOURED_SHARE * coloured.size, 1) for coloured in samples)
+
+
+def brightened(image: Image) -> Image:
+    """The networks lose a hand in a dark photo. Any other is returned as it is.
+
+    The gain starts from 1, so a video's does not jump.
+    """
+    step = max(max(image.shape) // _SAMPLES_A_SIDE, 1)
+    sample = image[::step, ::step]
+    if np.count_nonzero(sample >= WHITE) >= BRIGHT_SHARE * sample.size:
+        return image
+    gain = min(WHITE / max(float(np.quantile(sample, 1 - BRIGHT_SHARE)), 1), MAX_GAIN)
+    return cv2.GaussianBlur(cv2.convertScaleAbs(image, alpha=gain), (0, 0), BLUR_PX * gain)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from handkb.estimate.hand import Angle
+from handkb.estimate.hand import Interval
 from handkb.hand.skeleton import BENDING_JOINTS, FINGERS
 from handkb.measure.recording import Sample
 
@@ -31,7 +31,7 @@ class Result(NamedTuple):
     joint: str
     """A clinical name, such as "Index PIP"; for a total, the digit's."""
     measure: str
-    angle_deg: Angle | None
+    angle_deg: Interval | None
     """Flexion is positive, 0 is straight, and hyperextension is negative. None if it could not be measured."""
     note: str = ""
     sample: Sample | None = None
@@ -66,7 +66,7 @@ def measure_hand(name: str, samples: Sequence[Sample]) -> list[Result]:
         for joint, (measure, sign) in product(joints, ((LEAST, -1), (GREATEST, 1))):
             result = Result(name, clinical_name(BENDING_JOINTS[joint]), measure, None, note)
             if (at := _extreme(sign, held_deg[:, joint], seen[:, joint])) is not None:
-                result = result._replace(angle_deg=Angle(*held_deg[at, joint].tolist()), note="", sample=centres[at])
+                result = result._replace(angle_deg=Interval(*held_deg[at, joint].tolist()), note="", sample=centres[at])
             results.append(result)
         total = Result(
             name, clinical_name(digit), TOTAL, None, "one pose shows no motion" if len(centres) == 1 else note
@@ -121,7 +121,7 @@ def _total(
     opening, fist = (_extreme(sign, sums_deg, np.asarray(seen.all(1)), flexions_deg.shape[1]) for sign in (-1, 1))
     if opening is None or fist is None or len(centres) == 1:
         return total
-    angle_deg = Angle(*_sum(np.array([sums_deg[fist], -sums_deg[opening, [0, 2, 1]]])).clip(0).tolist())
+    angle_deg = Interval(*_sum(np.array([sums_deg[fist], -sums_deg[opening, [0, 2, 1]]])).clip(0).tolist())
     return total._replace(angle_deg=angle_deg, note="", sample=centres[fist], opening=centres[opening])
 
 
@@ -131,7 +131,7 @@ def _sum(angles_deg: Float[np.ndarray, "*n terms 3"]) -> Float[np.ndarray, "*n 3
     return np.asarray(values.sum(-2) + np.linalg.norm(angles_deg - values, axis=-2) * [0, -1, 1])
 
 
-def exceeds_error(before: Angle, after: Angle) -> bool:
+def exceeds_error(before: Interval, after: Interval) -> bool:
     """Whether the change is greater than both intervals' reaches towards each other, added in quadrature."""
     lower, upper = sorted([before, after])
     return bool(upper.value - lower.value > np.hypot(lower.high - lower.value, upper.value - upper.low))

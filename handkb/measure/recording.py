@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
+from handkb.estimate.finish import HIDDEN, SIDE_IN_DOUBT
 from handkb.estimate.hand import Hand
-from handkb.estimate.verdict import HIDDEN, SIDE_IN_DOUBT
 from handkb.hand.skeleton import BENDING_JOINTS, JOINT_KEYPOINTS
 from handkb.track.tracker import TrackedFrame
 

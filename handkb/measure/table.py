@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from handkb.estimate.hand import Angle
+from handkb.estimate.hand import Interval
 from handkb.hand.skeleton import BENDING_JOINTS, FINGERS
 from handkb.measure.ranges import GREATEST, LEAST, TOTAL, Result, clinical_name, exceeds_error
 from handkb.support.errors import MAX_RECORD_BYTES, InputError
@@ -37,7 +37,7 @@ class Earlier:
     """The values of an earlier report."""
 
     path: Path
-    angles_deg: dict[tuple[str, ...], Angle]
+    angles_deg: dict[tuple[str, ...], Interval]
     """By hand, joint and measure, in lower case."""
     calibrated: bool
 
@@ -52,8 +52,8 @@ class Earlier:
         return Change(round(before.value), int(after.value) - round(before.value), exceeds)
 
 
-def whole_degrees(angle: Angle) -> Angle:
-    return Angle(*map(round, angle))
+def whole_degrees(angle: Interval) -> Interval:
+    return Interval(*map(round, angle))
 
 
 def results_csv(results: Sequence[Result], calibrated: bool, earlier: Earlier | None) -> bytes:
@@ -77,7 +77,7 @@ def results_csv(results: Sequence[Result], calibrated: bool, earlier: Earlier | 
 def read_report(path: Path) -> Earlier:
     """Read a report's page or its CSV. Columns are found by name, and rows without a value are passed over."""
     text = read_text(path, 4 * MAX_RECORD_BYTES, "replace")  # Only names of files, which are not read, go beyond ASCII.
-    angles_deg: dict[tuple[str, ...], Angle] = {}
+    angles_deg: dict[tuple[str, ...], Interval] = {}
     calibrated = True
     try:
         if embedded := re.search(f'href="{EMBEDDED}([^"]*)"', text):
@@ -114,13 +114,13 @@ def _rows(text: str) -> Iterator[tuple[int, dict[str, str]]]:
             yield above + reader.line_num, row
 
 
-def _angle(line: int, row: dict[str, str]) -> Angle:
+def _angle(line: int, row: dict[str, str]) -> Interval:
     """A cell holds one number, and no angle reaches 1,000, so a comma in it can only be the decimal sign."""
     cells = [row[name] for name in NEEDED[3:]]
     try:
-        angle = Angle(*(float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-").rstrip("°")) for cell in cells))
+        angle = Interval(*(float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-").rstrip("°")) for cell in cells))
     except ValueError:
-        angle = Angle(math.nan, 0, 0)
+        angle = Interval(math.nan, 0, 0)
     if not -1000 < angle.low <= angle.value <= angle.high < 1000:
         raise ValueError(f"line {line}: {cells} is not an angle in degrees, with its interval's low and high ends")
     return angle

@@ -14,7 +14,7 @@ from handkb.core.tensor_file import load_tensors, restore
 from handkb.networks.tuned_stages import LandmarkEncoder
 from handkb.runtime import downloads
 from handkb.runtime.architecture import EncoderName
-from handkb.runtime.mediapipe import LANDMARK_FEATURES
+from handkb.runtime.graphs import LANDMARK_FEATURES
 
 Crops = UInt8[Tensor, "batch 224 224 3"]
 

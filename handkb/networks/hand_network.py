@@ -14,7 +14,7 @@ from handkb.networks.neck import NECK_FEATURES, Heatmaps, PosePooling, SpatialNe
 from handkb.networks.regressor import Estimate, Projection, Regressor
 from handkb.networks.tuned_stages import Stages
 from handkb.runtime.architecture import TUNED_CONVOLUTIONS, Architecture
-from handkb.runtime.mediapipe import LANDMARK_MAPS
+from handkb.runtime.graphs import LANDMARK_MAPS
 
 _POOLED_CELLS = 2
 """The pooled neck averages a feature map down to this many cells a side."""

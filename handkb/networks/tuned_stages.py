@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from handkb.runtime.architecture import TUNED_CONVOLUTIONS, TUNING_GAIN
 from handkb.runtime.downloads import LANDMARK, WheelFile
-from handkb.runtime.mediapipe import LANDMARK_FEATURES, onnx_model
+from handkb.runtime.graphs import LANDMARK_FEATURES, translated
 from handkb.runtime.translation import Convolution, convolutions
 
 Maps = Float[Tensor, "batch channels cells cells"]
@@ -23,14 +23,12 @@ class _Convolution(nn.Module):
 
     weight: Tensor
     bias: Tensor
-    unit: Tensor
 
     def __init__(self, layer: Convolution) -> None:
         super().__init__()
         weight, bias = torch.tensor(layer.weight), torch.tensor(layer.bias)
         self.stride, self.pads, self.groups = layer.stride, layer.pads, len(weight) if weight.shape[1] == 1 else 1
-        unit = TUNING_GAIN * weight.square().mean((1, 2, 3), keepdim=True).sqrt()
-        for name, tensor in (("weight", weight), ("bias", bias), ("unit", unit)):
+        for name, tensor in (("weight", weight), ("bias", bias)):
             self.register_buffer(name, tensor, persistent=False)
         if self.groups == 1:
             self.weight_change, self.bias_change = (nn.Parameter(torch.zeros_like(each)) for each in (weight, bias))
@@ -38,7 +36,8 @@ class _Convolution(nn.Module):
     def forward(self, x: Maps) -> Maps:
         weight, bias, (before, _, after, _) = self.weight, self.bias, self.pads
         if self.groups == 1:
-            weight, bias = weight + self.unit * self.weight_change, bias + self.bias_change
+            unit = TUNING_GAIN * weight.square().mean((1, 2, 3), keepdim=True).sqrt()
+            weight, bias = weight + unit * self.weight_change, bias + self.bias_change
         if before != after:
             x, before = functional.pad(x, (before, after, before, after)), 0
         return functional.conv2d(x, weight, bias, self.stride, before, groups=self.groups)
@@ -52,7 +51,7 @@ class Stages(nn.Module):
 
     def __init__(self, start: int | None, end: int | None = None, file: WheelFile = LANDMARK) -> None:
         super().__init__()
-        layers, live = convolutions(onnx_model(file))
+        layers, live = convolutions(translated(file))
         self.channels, self.layers = len(live), nn.ModuleList(map(_Convolution, layers[start:end]))
         places = torch.full((LANDMARK_FEATURES,), len(live)).index_copy(0, torch.tensor(live), torch.arange(len(live)))
         self.register_buffer("places", places, persistent=False)
@@ -91,5 +90,5 @@ class LandmarkEncoder(nn.Module):
 
 def landmark_readout() -> Float[Tensor, "1152 126"]:
     """The network's own linear maps from its features to its image and world landmarks."""
-    constants = map(onnx.numpy_helper.to_array, onnx.load_from_string(onnx_model(LANDMARK)).graph.initializer)
+    constants = map(onnx.numpy_helper.to_array, onnx.load_from_string(translated(LANDMARK)).graph.initializer)
     return torch.cat([torch.tensor(weight) for weight in constants if weight.shape == (63, LANDMARK_FEATURES)]).T

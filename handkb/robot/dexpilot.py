@@ -8,7 +8,6 @@ from xml.etree import ElementTree
 import numpy as np
 from jaxtyping import Float
 
-from handkb.estimate.pinch import skin_gaps_m
 from handkb.hand.rig import PosedSkeleton, Rig
 from handkb.robot.linkage import Linkage
 from handkb.robot.urdf import Joint
@@ -68,7 +67,7 @@ class DexPilot:
         straight_m = rig.straight.joints_m[4::4][:digits]
         self._solver.scaling = np.linalg.norm(self._open_m[1:].mean(0)) / np.linalg.norm(straight_m[1:].mean(0))
         shifts_m = self._shifted * (self._open_m / self._solver.scaling - straight_m)
-        gaps_m, points_m = skin_gaps_m(rig.skin(skeleton), rig)[: digits - 1], skeleton.joints_m.copy()
+        gaps_m, points_m = rig.skin_gaps_m(rig.skin(skeleton))[: digits - 1], skeleton.joints_m.copy()
         points_m[4::4][:digits] += np.interp([gaps_m.min(), *gaps_m], [OPEN_M, WIDE_M], [0, 1])[:, None] * shifts_m
         vectors_m = points_m[ends] - points_m[origins]
         apart_m = np.linalg.norm(vectors_m[: digits - 1], axis=-1)

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from handkb.estimate.finish import HIDDEN
 from handkb.estimate.hand import Hand
-from handkb.estimate.verdict import HIDDEN
 from handkb.hand.rig import OpenRig, Rig
 from handkb.hand.skeleton import FINGERS
 from handkb.robot.robot_hand import RobotHand

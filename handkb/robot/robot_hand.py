@@ -8,7 +8,6 @@ import numpy as np
 import yaml
 from jaxtyping import Float
 
-from handkb.estimate.pinch import skin_gaps_m
 from handkb.hand.rig import PosedSkeleton, Rig
 from handkb.robot.dexpilot import OPEN_M, WIDE_M, DexPilot, library
 from handkb.robot.linkage import Linkage
@@ -66,7 +65,7 @@ class _Gripper:
         self._closed, self._open = grid[gaps_m.argmin()], grid[gaps_m.argmax()]
 
     def solve(self, skeleton: PosedSkeleton, rig: Rig, within: Float[np.ndarray, "2 joints"]) -> np.ndarray:
-        share = np.interp(skin_gaps_m(rig.skin(skeleton), rig)[0], [OPEN_M, WIDE_M], [0, 1])
+        share = np.interp(rig.skin_gaps_m(rig.skin(skeleton))[0], [OPEN_M, WIDE_M], [0, 1])
         return np.asarray((self._closed + share * (self._open - self._closed)).clip(*within))
 
 

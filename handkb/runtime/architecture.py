@@ -13,6 +13,10 @@ STATE_SIZES = (45, 10, 6, 3)
 MIN_SIGMA = 0.02
 """In crop coordinates: about two pixels. With a lower floor, the easiest examples take all of the gradient."""
 OFFSET_UNIT_M = 0.01
+FRAMER_SIZE, FRAMER_ZOOM = 96, 0.8
+"""The framer sees the middle of a palm's crop, since the fingertips matter little to the exact one."""
+DETECTOR_INPUTS = ("crops", "points", "presence", "right", "fine", "coarse", "features")
+"""The landmark network's input, and those of its outputs that the detector's heads read."""
 TUNED_CONVOLUTIONS = (14, 32)
 """In the last stage, and in the last two. A block has three: it expands, filters each channel, and projects."""
 TUNING_GAIN = 5.0

@@ -1,72 +1,41 @@
 """Finding a checkpoint's folder, and reading the `manifest.json` that describes it. This needs no torch."""
 
-import math
+import logging
 import os
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
-from numbers import Real
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from handkb.runtime import error_model
+import msgspec
+import numpy as np
+import safetensors
+
 from handkb.runtime.architecture import Architecture
+from handkb.runtime.calibration import Calibration
 from handkb.support.errors import MAX_RECORD_BYTES, CheckpointError, InputError
 from handkb.support.files import read_json, sha256, write_json
 
 FORMAT = 1
 MANIFEST, WEIGHTS = "manifest.json", "weights.safetensors"
+DETECTOR, ERRORS = "detector.safetensors", "errors.safetensors"
 _PACKAGE = Path(__file__).parents[1]
 _SHELVES = (_PACKAGE / "checkpoints", _PACKAGE.parent / "checkpoints")
 """In an installed wheel, and in a checkout."""
+_log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """Factors from a predicted spread to a 90 % bound. The defaults are a Gaussian's, for a model never calibrated."""
+class Part(NamedTuple):
+    """A file of a checkpoint, and the hash that its manifest expects."""
 
-    joint: float = 1.44
-    keypoint: float = 1.52
-    angle: float = 1.64
-    fitted_on: str = ""
-    kinematic: bool = False
-    """The spreads are carried through the hand's kinematics. Only then do the next three apply."""
-    depth: float = 1.64
-    disagreement: float = 1.0
-    """Weight of the members' disagreement beside what they predict of their own error."""
-    floors: Sequence[float] = (0.5, 0.5, 0.5)
-    """What no member can know, in units of `aleatoric_mm`: for the wrist and thumb base, knuckles, and the rest.
-    Beside an `error_model` they are in millimetres."""
-    usual_mm: float | None = None
-    """The `epistemic_mm` that few of the photos of the fit exceeded."""
-    reliable_mm: float | None = None
-    """The greatest mean radius at which "reliable" kept its promise on the photos of the fit."""
-    wrist: float | None = None
-    """The 90 % point of the error of the wrist's log depth, over the hand's mean radius as a share of its length."""
-    growth: float = 1.0
-    """How many times wider the radii of a surely occluded hand are than the error model makes them."""
-    weights_sha256: str = ""
-    """Of the weights that it was fitted to."""
-    error_model: str = field(default="", repr=False)
-    """The weights that predict the spreads, as `error_model.as_text` writes them. Without them a formula does."""
+    path: Path
+    sha256: str
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "floors", tuple(self.floors))
-        if len(self.floors) != 3:
-            raise InputError(f"a calibration has three floors, not {len(self.floors)}")
-        for factor in (
-            self.joint,
-            self.keypoint,
-            self.angle,
-            self.depth,
-            self.disagreement,
-            self.growth,
-            *self.floors,
-            *(optional or 1 for optional in (self.usual_mm, self.reliable_mm, self.wrist)),
-        ):
-            if not (isinstance(factor, Real) and 0 < float(factor) < math.inf):
-                raise InputError(f"calibration factors must be positive numbers, not {factor!r}")
-        if self.error_model:
-            error_model.from_text(self.error_model)
+    def checked(self) -> Path:
+        if not self.path.is_file():
+            raise CheckpointError(f"{self.path}: no such file")
+        if sha256(self.path) != self.sha256:
+            raise CheckpointError(f"{self.path}: damaged, or not the weights that {MANIFEST} describes")
+        return self.path
 
 
 @dataclass(frozen=True)
@@ -75,18 +44,45 @@ class Manifest:
     architecture: Architecture
     calibration: Calibration
     training: dict[str, Any]
-    weights_sha256: str
+    weights: Part
+    detector: Part
+    errors: Part | None
     hand: str
     hand_fingerprint: str
     mano: Path | None
     imagenet: Path | None
 
-    def check_weights(self) -> None:
-        path = self.folder / WEIGHTS
-        if not path.is_file():
-            raise CheckpointError(f"{path}: no such file")
-        if sha256(path) != self.weights_sha256:
-            raise CheckpointError(f"{path}: damaged, or not the weights that {MANIFEST} describes")
+    def label_offsets(self) -> np.ndarray:
+        """The members' mean of where the labels put each keypoint, or zeros."""
+        if not self.architecture.label_offsets:
+            return np.zeros((21, 3))
+        with safetensors.safe_open(self.weights.path, "np") as weights:
+            return np.asarray(weights.get_tensor("label_offsets").mean((0, 1)))
+
+
+class _Hand(msgspec.Struct):
+    name: str
+    fingerprint: str
+    file: str | None
+
+
+class _Fitted(msgspec.Struct):
+    """All that was fitted to the weights with this hash. `files` has the hashes of the others in the folder."""
+
+    weights_sha256: str
+    files: dict[str, str]
+    calibration: Calibration
+
+
+class _Record(msgspec.Struct):
+    weights_sha256: str
+    architecture: dict[str, Any]
+    hand: _Hand
+    imagenet: str | None
+    training: dict[str, Any] = {}
+    fitted: _Fitted | None = None
+    calibration: dict[str, Any] = {}
+    """Of a checkpoint from before there was an error head. Its factors were for another measure of spread."""
 
 
 def shipped() -> dict[str, Path]:
@@ -106,28 +102,48 @@ def find_checkpoint(name: str | os.PathLike[str]) -> Path:
 def read_manifest(name: str | os.PathLike[str], mano: Path | None = None) -> Manifest:
     """`mano` says where the MANO file now lies, for a checkpoint that was trained with one."""
     folder = find_checkpoint(name)
-    manifest = _manifest(folder)
     try:
-        architecture, calibration = Architecture(**manifest["architecture"]), Calibration(**manifest["calibration"])
-        kind, fingerprint, file = (manifest["hand"][key] for key in ("name", "fingerprint", "file"))
-        digest, imagenet = manifest["weights_sha256"], manifest["imagenet"] and Path(manifest["imagenet"])
-        mano = (mano or Path(file)) if kind == "mano" else None
-    except (KeyError, TypeError, InputError) as error:
-        cause = f"no field {error}" if isinstance(error, KeyError) else error
-        raise CheckpointError(f"{folder / MANIFEST}: not a valid manifest ({cause})") from error
+        record = msgspec.convert(_manifest(folder), _Record)
+        architecture = Architecture(**record.architecture)
+        mano = (mano or Path(record.hand.file or "")) if record.hand.name == "mano" else None
+    except (msgspec.ValidationError, TypeError, InputError) as error:
+        raise CheckpointError(f"{folder / MANIFEST}: not a valid manifest ({error})") from error
     if mano is not None and not mano.exists():
         raise CheckpointError(f"{folder}: needs its MANO file, and {mano} does not exist; name it with --mano")
-    training = manifest.get("training", {})
-    # A calibration that names no weights is its checkpoint's own, unless the run inherited one from its start.
-    if (calibration.weights_sha256 or training.get("start", digest)) != digest:
-        calibration = replace(calibration, fitted_on="", reliable_mm=None)
-    return Manifest(folder, architecture, calibration, training, digest, kind, fingerprint, mano, imagenet or None)
+    (detector, errors, calibration), weights = _fitted(folder, record), Part(folder / WEIGHTS, record.weights_sha256)
+    hand, imagenet = (record.hand.name, record.hand.fingerprint), Path(record.imagenet) if record.imagenet else None
+    return Manifest(
+        folder, architecture, calibration, record.training, weights, detector, errors, *hand, mano, imagenet
+    )
 
 
-def save_calibration(folder: Path, calibration: Calibration) -> None:
-    manifest = _manifest(folder)
-    fitted = replace(calibration, weights_sha256=manifest["weights_sha256"])
-    write_json(folder / MANIFEST, manifest | {"calibration": asdict(fitted)})
+def _fitted(folder: Path, record: _Record) -> tuple[Part, Part | None, Calibration]:
+    """The detector, the error head and the calibration. The last two hold only for the weights that they name.
+
+    A checkpoint that has none finds hands with `default`'s detector. If it is a copy of a shipped one, it gets all
+    that this one has.
+    """
+    if fitted := record.fitted:
+        parts = {name: Part(folder / name, fitted.files.get(name, "")) for name in (DETECTOR, ERRORS)}
+        if fitted.weights_sha256 != record.weights_sha256:
+            return parts[DETECTOR], None, Calibration()
+        return parts[DETECTOR], parts[ERRORS] if ERRORS in fitted.files else None, fitted.calibration
+    others = {name: read_manifest(path) for name, path in shipped().items() if path != folder}
+    fitted_on = record.calibration.get("fitted_on")
+    for other in others.values():
+        if (other.weights.sha256, other.calibration.fitted_on) == (record.weights_sha256, fitted_on):
+            return other.detector, other.errors, other.calibration
+    if fitted_on:
+        _log.warning(f"{folder}: was calibrated for an earlier kind of error bars; run handkb calibrate on it again")
+    return others["default"].detector, None, Calibration()
+
+
+def save_fitted(folder: Path, calibration: Calibration) -> None:
+    """Tie the folder's detector and error head, and this calibration, to its weights."""
+    manifest, hashes = _manifest(folder), {x: sha256(folder / x) for x in (DETECTOR, ERRORS) if (folder / x).exists()}
+    manifest.pop("calibration", None)
+    fitted = {"weights_sha256": manifest["weights_sha256"], "files": hashes, "calibration": asdict(calibration)}
+    write_json(folder / MANIFEST, manifest | {"fitted": fitted})
 
 
 def _manifest(folder: Path) -> dict[str, Any]:

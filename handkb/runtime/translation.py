@@ -13,20 +13,27 @@ from jaxtyping import Bool, Int
 from onnx import TensorProto, helper, numpy_helper
 from tflite.utils import opcode2name
 
+from handkb.runtime.downloads import LANDMARK, LANDMARK_LITE, PALM, WheelFile, mediapipe_file
+
+_OUTPUTS = {PALM: (279, 276), LANDMARK: (165, 164, 162, 166, 120, 142, 160), LANDMARK_LITE: (167, 166, 164, 168, 162)}
 _DTYPES = {tflite.TensorType.FLOAT32: "<f4", tflite.TensorType.FLOAT16: "<f2", tflite.TensorType.INT32: "<i4"}
 
 
-def convert(content: bytes, outputs: Sequence[int]) -> bytes:
-    """The ONNX model whose input is a batch of channels-first images and whose outputs are the numbered tensors."""
-    return _Converter(content).build(outputs)
+def translate(file: WheelFile) -> bytes:
+    """The ONNX model whose input is a batch of channels-first pictures, and whose outputs are those of `_OUTPUTS`."""
+    model = _Converter(mediapipe_file(file).read_bytes()).build(_OUTPUTS[file])
+    return model if file == PALM else without_unread_channels(model)
 
 
-class GraphBuilder:
+class _Converter:
     """Collects the nodes of an ONNX graph. An array among a node's inputs becomes a constant."""
 
-    def __init__(self) -> None:
+    def __init__(self, content: bytes) -> None:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
+        self.file = tflite.Model.GetRootAsModel(content, 0)
+        self.graph = self.file.Subgraphs(0)
+        self.dequantized: dict[int, int] = {}
 
     def node(self, kind: str, *inputs: str | np.ndarray, **attributes: Any) -> str:
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
@@ -38,26 +45,13 @@ class GraphBuilder:
         self.constants.append(numpy_helper.from_array(value.astype(dtype), name))
         return name
 
-    def relu6(self, x: str) -> str:
-        return self.node("Clip", x, np.array(0.0), np.array(6.0))
-
-    def model(self, source: Any, outputs: Sequence[Any]) -> bytes:
-        graph = helper.make_graph(self.nodes, "handkb", [source], outputs, self.constants)
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
-        return bytes(model.SerializeToString())
-
-
-class _Converter(GraphBuilder):
-    def __init__(self, content: bytes) -> None:
-        super().__init__()
-        self.file = tflite.Model.GetRootAsModel(content, 0)
-        self.graph = self.file.Subgraphs(0)
-        self.dequantized: dict[int, int] = {}
-
     def build(self, outputs: Sequence[int]) -> bytes:
         for index in range(self.graph.OperatorsLength()):
             self.translate(self.graph.Operators(index))
-        return self.model(self.declare(self.graph.Inputs(0)), list(map(self.declare, outputs)))
+        source, results = self.declare(self.graph.Inputs(0)), list(map(self.declare, outputs))
+        graph = helper.make_graph(self.nodes, "handkb", [source], results, self.constants)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8)
+        return bytes(model.SerializeToString())
 
     def translate(self, operator: Any) -> None:
         code = self.file.OperatorCodes(operator.OpcodeIndex())
@@ -124,7 +118,7 @@ class _Converter(GraphBuilder):
             case tflite.ActivationFunctionType.NONE:
                 return x
             case tflite.ActivationFunctionType.RELU6:
-                return self.relu6(x)
+                return self.node("Clip", x, np.array(0.0), np.array(6.0))
             case other:
                 raise NotImplementedError(f"TFLite activation {other}")
 

@@ -10,9 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from handkb.estimate.assembly import Estimate
-from handkb.estimate.fusion import joints_m
-from handkb.estimate.placement import FIT_SIGMA
+from handkb.estimate.posterior import Posterior
 
 ACCELERATION, COASTING_S = 0.005, 0.6
 """The variance that the velocity of log depth gains in a second, and how long a velocity lasts."""
@@ -26,16 +24,16 @@ NOISE = 0.01
 class DepthBias:
     """For one hand, from its first frame to the next gap."""
 
-    def __init__(self, estimate: Estimate, time_s: float) -> None:
+    def __init__(self, posterior: Posterior, time_s: float) -> None:
         self.time_s = time_s
-        self._first = self._recent = _pose_features(estimate)
-        self._state = np.append(np.log(abs(estimate.T_camera_wrist[2, 3])), np.zeros(12))
+        self._first = self._recent = _pose_features(posterior)
+        self._state = np.append(np.log(abs(posterior.placement[2, 3])), np.zeros(12))
         """Log depth, its velocity, the rest, and the slopes."""
         self._covariance = np.diag([0.01, 0.001, 0, *[SLOPE_SIGMA**2] * 10])
 
-    def removed(self, estimate: Estimate, time_s: float) -> Estimate:
+    def removed(self, posterior: Posterior, time_s: float) -> Posterior:
         """The hand moved along the ray to its centre, to where it would be without the bias."""
-        features, dt, depth_m = _pose_features(estimate), time_s - self.time_s, estimate.T_camera_wrist[2, 3]
+        features, dt, depth_m = _pose_features(posterior), time_s - self.time_s, posterior.placement[2, 3]
         self.time_s, self._recent = time_s, features + np.exp(-dt / RECENT_S) * (self._recent - features)
         step = np.diag([1, np.exp(-dt / COASTING_S), np.exp(-dt / FADING_S), *[1] * 10])
         step[0, 1] = dt
@@ -46,17 +44,17 @@ class DepthBias:
         gain = covariance @ row / (row @ covariance @ row + NOISE**2)
         self._state = state + gain * (np.log(depth_m) - row @ state)
         self._covariance = covariance - np.outer(gain, row @ covariance)
-        transform, centre_m = estimate.T_camera_wrist.copy(), joints_m(estimate).mean(0)
+        transform, centre_m = posterior.placement.copy(), posterior.joints_m.mean(0)
         transform[:3, 3] += centre_m / centre_m[2] * depth_m * np.expm1(-row[2:] @ self._state[2:])
-        return replace(estimate, T_camera_wrist=transform)
+        return replace(posterior, placement=transform)
 
 
-def with_depth_doubt(estimate: Estimate) -> Estimate:
+def with_depth_doubt(posterior: Posterior) -> Posterior:
     """Its depth's interval also allows for the bias of its pose, which the filter cannot tell from a reach."""
-    bias = 1.645 * SLOPE_SIGMA * np.linalg.norm(_pose_features(estimate))
-    return replace(estimate, wrist_reach=float(np.hypot(estimate.wrist_reach or 1.645 * FIT_SIGMA, bias)))
+    bias = 1.645 * SLOPE_SIGMA * np.linalg.norm(_pose_features(posterior))
+    return replace(posterior, wrist_reach=float(np.hypot(posterior.wrist_reach, bias)))
 
 
-def _pose_features(estimate: Estimate) -> np.ndarray:
-    pose = estimate.skeleton.pose
+def _pose_features(posterior: Posterior) -> np.ndarray:
+    pose = posterior.skeleton.pose
     return np.append(pose[:, 0].reshape(5, 3).mean(1), pose[::3, 1])

@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handkb.detect.detection import CLEAR_ODDS, Detection
+from handkb.detect.detection import CLEAR_ODDS, Detection, choose_side
 from handkb.detect.detector import MIN_PRESENCE, with_overlaps
-from handkb.estimate.assembly import Estimate, HandCrop
 from handkb.estimate.estimator import HandEstimator
+from handkb.estimate.posterior import Posterior
 from handkb.hand.camera import Camera
 from handkb.hand.skeleton import SIDES, Side
 from handkb.imaging.photo import Photo
-from handkb.runtime.ensemble import EnsembleOutput
 
 MEMORY = 0.85
 """The share of the running log odds that each frame keeps."""
@@ -47,7 +46,7 @@ class SideEvidence:
             return
         if ((detection.keypoints_px[0] >= 0) & (detection.keypoints_px[0] < shape[1::-1])).all():
             self.total += self.last
-        self.side = "right" if self.total + self.running >= 0 else "left"
+        self.side, _ = choose_side(self.total + self.running)
         self.settled = abs(self.total) >= SETTLING_ODDS or self.frames >= MAX_OPEN_FRAMES
 
     def doubts(self, side: Side) -> bool:
@@ -89,7 +88,7 @@ class Track:
     earlier: "Track | None" = None
     """The lost track whose identity it has taken."""
     scales: list[float | None] = field(default_factory=list)
-    """The `Estimate.scale` of its first readings from several views."""
+    """The `Posterior.scale` of its first readings from several views."""
 
     @property
     def scale(self) -> float | None:
@@ -105,7 +104,7 @@ class Track:
 
     def distance(self, detection: Detection) -> float:
         """From where it was last seen, in widths of the larger of their crops."""
-        last, new = self.detection.crop(), detection.crop()
+        last, new = self.detection.upright(), detection.upright()
         return math.dist(last.centre_px, new.centre_px) / max(last.size_px, new.size_px)
 
     def may_be(self, detection: Detection) -> bool:
@@ -115,18 +114,18 @@ class Track:
         """
         odds, total = detection.right_odds, self.evidence.total
         if self.evidence.settled or (odds * total < 0 and min(abs(odds), abs(total)) > CLEAR_ODDS):
-            return self.detection.covers(detection.crop().centre_px)
+            return self.detection.covers(detection.upright().centre_px)
         return self.distance(detection) <= MAX_LEAP
 
 
 class Observation(NamedTuple):
     track: Track
-    estimates: dict[Side, Estimate]
+    posteriors: dict[Side, Posterior]
     """Until the track's side is settled, it is read as both."""
 
-    def tracked(self) -> tuple[int, Estimate]:
+    def tracked(self) -> tuple[int, Posterior]:
         """By what is known of the track now, which may be later than this frame."""
-        return self.track.identity, self.estimates[self.track.side]
+        return self.track.identity, self.posteriors[self.track.side]
 
 
 class Follower:
@@ -164,9 +163,9 @@ class Follower:
 
     def _see(self, track: Track, photo: Photo, detection: Detection, time_s: float) -> None:
         """Weigh the side once more. If it changes, the track may turn out to be another hand than it seemed."""
-        if detection.rival is None and not (track.evidence.settled and detection.read_as(track.side)):
+        if detection.mirror is None and not (track.evidence.settled and detection.read_as(track.side)):
             detection = replace(
-                detection, rival=self._estimator.detector.look(photo.brightened, detection.view.flipped())
+                detection, mirror=self._estimator.detector.look(photo.brightened, detection.crop.flipped())
             )
         before, track.detection, track.seen_s = track.side, detection, time_s
         track.evidence.add(detection, photo.pixels.shape)
@@ -208,27 +207,24 @@ class Follower:
         track.identity = track.identity or next(self._identities)
 
     def _observe(self, photo: Photo) -> list[Observation]:
-        estimator = self._estimator
-        pairs: list[tuple[Track, HandCrop]] = []
+        pairs: list[tuple[Track, Detection]] = []
         for track, seen in zip(self._live, with_overlaps([track.detection for track in self._live]), strict=True):
             for side in [track.side] if track.evidence.settled else SIDES:
-                pairs.append((track, estimator.crop(seen, side)._replace(side_in_doubt=track.evidence.doubts(side))))
-        crops = [crop for _, crop in pairs]
-        outputs = estimator.runtime.regress(estimator.encode(photo, crops))
-        outputs = [self._reshaped(track.shapes[c.side], o) for (track, c), o in zip(pairs, outputs, strict=True)]
-        estimates = estimator.place(photo, crops, outputs, self._camera)
-        # A guessed lens must not change from frame to frame. With a size, it follows a video whose own size changes.
-        self._camera = replace(estimates[0].camera, size_px=photo.pixels.shape[1::-1])
-        owned = list(zip(pairs, estimates, strict=True))
-        return [Observation(t, {c.side: each for (track, c), each in owned if track is t}) for t in self._live]
+                pairs.append(
+                    (
+                        track,
+                        replace(self._estimator.framed(photo, seen, side), side_in_doubt=track.evidence.doubts(side)),
+                    )
+                )
 
-    def _reshaped(self, shapes: list[np.ndarray], output: EnsembleOutput) -> EnsembleOutput:
-        """With the track's mean shape, to which this one is added while it is still settling."""
-        if len(shapes) < SHAPE_FRAMES:
-            shapes.append(output.mean.shape)
-        old, new = output.mean, self._estimator.rig.within_limits(output.mean.pose, np.mean(shapes, 0))
-        poses, joints_m = (
-            output.member_poses + (new.pose - old.pose),
-            output.member_joints_m + (new.joints_m - old.joints_m),
-        )
-        return replace(output, mean=new, member_poses=poses, member_joints_m=joints_m)
+        def shape_of(found: Detection, shape: np.ndarray) -> np.ndarray:
+            """The track's mean shape, to which this one is added while it is still settling."""
+            shapes = next(track for track, each in pairs if each is found).shapes[found.side]
+            shapes += [shape] * (len(shapes) < SHAPE_FRAMES)
+            return np.asarray(np.mean(shapes, 0))
+
+        (hands,) = self._estimator.posteriors([(photo, [found for _, found in pairs], self._camera)], shape_of)
+        # A guessed lens must not change from frame to frame. With a size, it follows a video whose own size changes.
+        self._camera = replace(hands[0].camera, size_px=photo.pixels.shape[1::-1])
+        owned = list(zip(pairs, hands, strict=True))
+        return [Observation(t, {hand.side: hand for (track, _), hand in owned if track is t}) for t in self._live]

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handkb.compat import renamed
-from handkb.estimate.assembly import Estimate
 from handkb.estimate.estimator import HandEstimator, check_side
+from handkb.estimate.finish import check_length, finish
 from handkb.estimate.hand import Hand
-from handkb.estimate.placement import check_length
+from handkb.estimate.posterior import Posterior
 from handkb.hand.camera import CameraLike, as_camera
 from handkb.hand.skeleton import Side
 from handkb.imaging.photo import PhotoLike, read_photo
@@ -46,16 +45,16 @@ class TrackedFrame(NamedTuple):
 class _Frame(NamedTuple):
     number: int
     time_s: float
-    estimates: dict[int, Estimate]
+    posteriors: dict[int, Posterior]
 
 
 class _Pending(NamedTuple):
     track: Track
-    shown: Estimate
+    shown: Posterior
     values: np.ndarray | None
     """Its smoothed parameters. None if it is not smoothed."""
 
-    def estimate(self) -> Estimate:
+    def posterior(self) -> Posterior:
         track, shown, values = self
         return shown if values is None else with_values(shown, values, track.shape, track.scale)
 
@@ -67,7 +66,6 @@ class Tracker:
     With `fill_gaps`, `run` interpolates a hand that is lost for up to a third of a second, and marks it as `filled`.
     """
 
-    @renamed(most="max_hands")
     def __init__(
         self,
         estimator: HandEstimator | None = None,
@@ -82,7 +80,8 @@ class Tracker:
         if max_hands < 1:
             raise InputError(f"max_hands must be at least 1, not {max_hands}")
         self._length_m, self._smooth, self._fill_gaps = check_length(hand_length_m), smooth, fill_gaps
-        self._follower = Follower(estimator or HandEstimator(), as_camera(camera), check_side(side), max_hands)
+        self._calibration = (estimator := estimator or HandEstimator()).calibration
+        self._follower = Follower(estimator, as_camera(camera), check_side(side), max_hands)
         self._filters: dict[tuple[int, Side], tuple[float, DepthBias, Smoother]] = {}
         """For each hand, with the time at which it was last seen."""
         self._clock = Clock(check_unit=smooth)
@@ -90,13 +89,13 @@ class Tracker:
     @one_blas_thread()
     def update(self, image: PhotoLike, time_s: float) -> list[TrackedHand]:
         """The hands of the next frame, smoothed by the earlier frames alone."""
-        return self._hands(_estimates(self._filter(self._observe(image, time_s), time_s, hindsight=False)))
+        return self._hands(_posteriors(self._filter(self._observe(image, time_s), time_s, hindsight=False)))
 
     def run(self, frames: Iterable[Frame]) -> Iterator[TrackedFrame]:
         """The hands of every frame. Later frames smooth them too, and correct their sides."""
         tracked = self._with_hindsight(self.observations(frames))
         for frame in _with_gaps_filled(tracked) if self._fill_gaps else tracked:
-            yield TrackedFrame(frame.number, frame.time_s, self._hands(frame.estimates))
+            yield TrackedFrame(frame.number, frame.time_s, self._hands(frame.posteriors))
 
     @one_blas_thread()
     def _observe(self, image: PhotoLike, time_s: float) -> list[Observation]:
@@ -118,8 +117,8 @@ class Tracker:
             held.append((number, time_s, self._filter(observations, time_s, hindsight=True)))
             if len(held) > LOOK_AHEAD:
                 number, time_s, hands = held.popleft()
-                yield _Frame(number, time_s, _estimates(hands))
-        yield from (_Frame(number, time_s, _estimates(hands)) for number, time_s, hands in held)
+                yield _Frame(number, time_s, _posteriors(hands))
+        yield from (_Frame(number, time_s, _posteriors(hands)) for number, time_s, hands in held)
 
     def _filter(self, observations: list[Observation], time_s: float, hindsight: bool) -> list[_Pending]:
         if not self._smooth:
@@ -130,21 +129,21 @@ class Tracker:
             key, (_, shown) = (seen.track.identity, seen.track.side), seen.tracked()
             _, bias, smoother = self._filters.get(key) or (time_s, DepthBias(shown, time_s), Smoother(hindsight))
             self._filters[key], placed = (time_s, bias, smoother), shown
-            if shown.scale is None and shown.T_camera_wrist[2, 3] > 0:  # Triangulated depths have no such bias.
+            if not shown.sized and shown.placement[2, 3] > 0:  # Triangulated depths have no such bias.
                 shown, placed = with_depth_doubt(shown), bias.removed(shown, time_s)
             pending.append(_Pending(seen.track, shown, smoother.add(reading_of(placed), time_s)))
         return pending
 
-    def _hands(self, estimates: dict[int, Estimate]) -> list[TrackedHand]:
-        return [TrackedHand(identity, estimates[identity].hand(self._length_m)) for identity in sorted(estimates)]
+    def _hands(self, posteriors: dict[int, Posterior]) -> list[TrackedHand]:
+        return [TrackedHand(n, finish(posteriors[n], self._calibration, self._length_m)) for n in sorted(posteriors)]
 
 
 def track_video(path: str | Path, tracker: Tracker | None = None) -> Iterator[TrackedFrame]:
     return (tracker or Tracker()).run(read_video(path))
 
 
-def _estimates(hands: list[_Pending]) -> dict[int, Estimate]:
-    return {hand.track.identity: hand.estimate() for hand in hands}
+def _posteriors(hands: list[_Pending]) -> dict[int, Posterior]:
+    return {hand.track.identity: hand.posterior() for hand in hands}
 
 
 def _with_gaps_filled(frames: Iterable[_Frame]) -> Iterator[_Frame]:
@@ -155,21 +154,21 @@ def _with_gaps_filled(frames: Iterable[_Frame]) -> Iterator[_Frame]:
         while held and frame.time_s - held[0].time_s > MAX_FILLED_S:
             yield held.popleft()
         last = {identity: seen for identity, seen in last.items() if seen.number + 1 >= (held or [frame])[0].number}
-        for identity, estimate in frame.estimates.items():
+        for identity, posterior in frame.posteriors.items():
             before, last[identity] = last.get(identity, frame), frame
             for gap in (gap for gap in held if gap.number > before.number):
                 share = (gap.time_s - before.time_s) / (frame.time_s - before.time_s)
-                gap.estimates[identity] = _between(before.estimates[identity], estimate, share)
+                gap.posteriors[identity] = _between(before.posteriors[identity], posterior, share)
         held.append(frame)
     yield from held
 
 
-def _between(first: Estimate, second: Estimate, share: float) -> Estimate:
+def _between(first: Posterior, second: Posterior, share: float) -> Posterior:
     """Its error bars are those of the less sure of the two, grown by how far it is from that one."""
     ends = ((reading_of(end).values, end.skeleton.shape) for end in (first, second))
     values, shape = (one + share * (other - one) for one, other in zip(*ends, strict=True))
-    less_sure = max(first, second, key=lambda end: end.bars.whole.joint_mm.mean())
+    less_sure = max(first, second, key=lambda end: end.covariance.trace())
     filled = replace(
         less_sure, filled=True, verdict="uncertain", reason="it was not seen in this frame, and is filled in"
     )
-    return with_values(filled, values, shape, filled.scale)
+    return with_values(filled, values, shape, None)

@@ -1,6 +1,7 @@
 """Clips that several cameras filmed at once: each is tracked alone, and their hands are fused and then smoothed."""
 
 import logging
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, count
@@ -10,10 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from handkb.estimate.assembly import Estimate
 from handkb.estimate.estimator import HandEstimator
-from handkb.estimate.from_views import first_camera, prepare_views, view_names
-from handkb.estimate.matching import Group, RigError
+from handkb.estimate.posterior import KNUCKLE, Posterior, photo_camera
+from handkb.estimate.views import Fuser, RigError, view_names
 from handkb.hand.camera import Camera, CameraLike
 from handkb.imaging.photo import read_photo
 from handkb.imaging.video import Frame, read_video
@@ -29,6 +29,8 @@ NOTED_S = 0.5
 """Clips whose lengths differ by more than this get a message."""
 TRIAL_FRAMES = 30
 """The rig is refused once this many frames contradict it, if fewer have agreed with it."""
+AROUND, MAX_DISAGREEING = 60, 0.2
+"""A view that disagrees in more than this share of so many frames before and after does not show the same motion."""
 _Moment = tuple[float, list[Observation]]
 
 
@@ -51,10 +53,8 @@ class ViewsTracker(Tracker):
     ) -> None:
         super().__init__(estimator := estimator or HandEstimator(), **options)
         self._clips, self._mirrored, any_unit = clips, mirrored, self._length_m is not None
-        self._fuser, self._lenses = prepare_views(
-            view_names(clips), estimator.calibration, cameras, T_camera_world, any_unit
-        )
-        self._trackers = [Tracker(estimator, camera=lens, **options) for lens in self._lenses]
+        self._fuser = Fuser(view_names(clips), estimator.calibration, cameras, T_camera_world, any_unit)
+        self._trackers = [Tracker(estimator, camera=camera, **options) for camera in self._fuser.cameras]
         self._tracks: list[Track] = []
         self._owners: dict[tuple[int, int], Track] = {}
         """The fused hand to which each view's own identities last belonged."""
@@ -67,60 +67,90 @@ class ViewsTracker(Tracker):
     def observations(self, frames: Iterable[Frame]) -> Iterator[_Moment]:
         if (first := next(frames := iter(frames), None)) is None:
             return
-        camera = first_camera(read_photo(first.pixels), self._lenses[0])
+        camera = photo_camera(read_photo(first.pixels), self._fuser.cameras[0])
         clips = [chain([first], frames), *(read_video(clip, self._mirrored) for clip in self._clips[1:])]
         streams = list(map(_named, self._fuser.names, map(Tracker.observations, self._trackers, clips)))
+        held: deque[_Moment] = deque()
+        recent: deque[dict[int, bool]] = deque(maxlen=2 * AROUND)
         for time_s, views in _by_time(streams, self._fuser.names):
             camera = views[0][0].tracked()[1].camera if views[0] else camera
-            yield time_s, self._fused(views, camera, time_s)
+            held.append((time_s, fused := self._fused(views, camera, time_s)))
+            recent.append(_agreements(views, fused))
+            if len(held) > AROUND:
+                yield self._judged(held.popleft(), recent)
+        yield from (self._judged(moment, recent) for moment in held)
         if len(self._contradictions) > self._agreed:
             raise self._contradictions[0]
 
+    def _judged(self, moment: _Moment, recent: Sequence[dict[int, bool]]) -> _Moment:
+        """Clips that are out of step still agree wherever the hand rests, so each frame answers for those around it."""
+        for n, name in enumerate(self._fuser.names):
+            agreed = [frame[n] for frame in recent if n in frame]
+            if n and agreed.count(False) > MAX_DISAGREEING * max(len(agreed), TRIAL_FRAMES):
+                how = f"{agreed.count(False)} of the {len(agreed)} frames around"
+                reason = f"{name} disagrees in {how}; the clips must start together"
+                for _, by_side in moment[1]:
+                    doubted = (
+                        (side, each) for side, each in by_side.items() if each.views[n] and each.verdict == "reliable"
+                    )
+                    by_side |= {side: replace(each, verdict="uncertain", reason=reason) for side, each in doubted}
+        return moment
+
     @one_blas_thread()
     def _fused(self, views: list[list[Observation]], camera: Camera, time_s: float) -> list[Observation]:
-        identities = {id(seen.tracked()[1]): seen.track.identity for view in views for seen in view}
+        owners = {id(seen.tracked()[1]): seen.track for view in views for seen in view}
         groups = self._fuser.match([[seen.tracked()[1] for seen in view] for view in views])
         try:
             self._fuser.check_rig(groups)
-            estimates = self._fuser.fuse(groups, camera)
+            posteriors = self._fuser.fuse(groups, camera)
             self._agreed += any(len(group) > 1 for group in groups)
         except RigError as error:
             self._contradictions += [error][: TRIAL_FRAMES - len(self._contradictions)]
             if self._agreed < len(self._contradictions) == TRIAL_FRAMES:
                 raise
             groups = [{0: seen.tracked()[1]} for seen in views[0]]
-            estimates = self._fuser.fuse(groups, camera)
+            posteriors = self._fuser.fuse(groups, camera)
         observations: list[Observation] = []
-        for group, estimate in sorted(zip(groups, estimates, strict=True), key=lambda pair: -len(pair[0])):
-            keys = [(number, identities[id(each)]) for number, each in group.items()]
-            if estimate and (track := self._track(keys, group, [seen.track for seen in observations], time_s)):
-                observations.append(Observation(track, {track.side: _settled(track, estimate, len(group) > 1)}))
+        for group, posterior in sorted(zip(groups, posteriors, strict=True), key=lambda pair: -len(pair[0])):
+            own = {number: owners[id(each)] for number, each in group.items()}
+            if posterior and (track := self._track(own, [seen.track for seen in observations], time_s)):
+                observations.append(Observation(track, {track.side: _settled(track, posterior)}))
         return observations
 
-    def _track(self, keys: list[tuple[int, int]], group: Group, taken: list[Track], time_s: float) -> Track | None:
+    def _track(self, own: dict[int, Track], taken: list[Track], time_s: float) -> Track | None:
         """None for one view's stray reading of a hand that other views have already given."""
-        source = next(iter(group.values())).source
+        source, keys = next(iter(own.values())), [(number, track.identity) for number, track in own.items()]
         owners = [self._owners[key] for key in keys if key in self._owners and self._owners[key].side == source.side]
         if len(keys) == 1 and owners and owners[0] in taken:
             return None
         same_side = [track for track in self._tracks if track.side == source.side]
         if (track := next((each for each in owners + same_side if each not in taken), None)) is None:
-            assert source.detection is not None
             self._tracks.append(track := Track(source.detection, time_s, SideEvidence.of(source.side)))
             track.identity = next(self._identities)
         self._owners |= dict.fromkeys(keys, track)
         return track
 
 
-def _settled(track: Track, estimate: Estimate, fused: bool) -> Estimate:
+def _agreements(views: list[list[Observation]], fused: list[Observation]) -> dict[int, bool]:
+    """For each view that shows a hand of a side that another one shows too, whether it was fused."""
+    sides = [{seen.track.side for seen in view} for view in views]
+    used = [each for each in (seen.tracked()[1].views for seen in fused) if sum(map(bool, each)) > 1]
+    return {
+        n: any(each[n] for each in used)
+        for n, own in enumerate(sides)
+        if any(own & x for x in sides[:n] + sides[n + 1 :])
+    }
+
+
+def _settled(track: Track, posterior: Posterior) -> Posterior:
     """A hand's shape and size are the means of its first fused readings. One view's stand in until there is one."""
-    shapes = track.shapes[track.side]
-    if fused and len(track.scales) < SHAPE_FRAMES:
-        shapes[len(track.scales) :] = [estimate.skeleton.shape]
-        track.scales.append(estimate.scale)
-    shapes[:] = shapes or [estimate.skeleton.shape]
-    pose, rotation = estimate.skeleton.pose, estimate.T_camera_wrist[:3, :3]
-    return replace(estimate, scale=track.scale).moved(pose, track.shape, rotation, estimate.knuckle_m)
+    shapes, (pose, shape, *_) = track.shapes[track.side], posterior.skeleton
+    if sum(map(bool, posterior.views)) > 1 and len(track.scales) < SHAPE_FRAMES:
+        shapes[len(track.scales) :] = [shape]
+        track.scales.append(posterior.scale if posterior.sized else None)
+    shapes[:] = shapes or [shape]
+    sized = replace(posterior.resized(track.scale), views=posterior.views) if track.scale else posterior
+    return sized.moved(pose, track.shape, posterior.rotation, posterior.joints_m[KNUCKLE])
 
 
 def _named(name: str, stream: Iterator[_Moment]) -> Iterator[_Moment]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from handkb.detect.detection import choose_side
 from handkb.detect.detector import HandDetector
 from handkb.hand.skeleton import Side
 from handkb.imaging.album import Album
@@ -51,4 +52,4 @@ def _converted(path: Path, side: Side | None) -> Labels:
 
 
 def _side(detector: HandDetector, photo: Photo, keypoints_px: np.ndarray) -> Side:
-    return detector.find_at(photo.brightened, Crop.around(filled(keypoints_px))).side()
+    return choose_side(detector.find_at(photo.brightened, Crop.around(filled(keypoints_px))).right_odds)[0]

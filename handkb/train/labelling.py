@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock, Timeout
 
-from handkb.detect.detection import Detection
+from handkb.detect.detection import Detection, choose_side
 from handkb.detect.detector import MIN_PRESENCE, HandDetector
 from handkb.hand.skeleton import Side
 from handkb.imaging.album import Album
@@ -78,8 +78,8 @@ def label_photo(detector: HandDetector, image: Image, side: Side | None, cropped
 
 
 def _average(detector: HandDetector, image: Image, first: Detection, side: Side | None) -> LabelledHand | None:
-    crop = first.crop(side)
-    mirror = first.rival or detector.look(image, crop.flipped().moved(0.2, 1.05))
+    crop = first.upright(side)
+    mirror = first.mirror or detector.look(image, crop.flipped().moved(0.2, 1.05))
     views = [
         first,
         mirror,
@@ -89,7 +89,7 @@ def _average(detector: HandDetector, image: Image, first: Detection, side: Side 
     if side is None:
         if abs(right - 0.5) < 0.25:
             return None
-        side = "right" if right > 0.5 else "left"
+        side, _ = choose_side(right - 0.5)
     weights = VIEW_WEIGHTS * [view.quality(side) for view in views]
     points = np.stack([view.keypoints_px for view in views])
     mean = np.average(points, 0, weights)
@@ -98,7 +98,7 @@ def _average(detector: HandDetector, image: Image, first: Detection, side: Side 
         return None
     outside = ((mean < -0.5) | (mean > np.array(image.shape[1::-1]) - 0.5)).any(-1)
     mean[outside | (spread > MAX_POINT_SPREAD)] = np.nan
-    depths_px = [view.reading.depths * view.view.size_px / 2 for view in views if view.reading is not None]
+    depths_px = [view.depths_px for view in views]
     return LabelledHand(side, mean, np.average(depths_px, 0, weights))
 
 

@@ -1,4 +1,4 @@
-"""From labelled hands to a checkpoint."""
+"""From labelled hands to a checkpoint's pose. `handkb.train.fitting.pipeline` then fits the rest."""
 
 from dataclasses import asdict, replace
 from functools import partial
@@ -11,10 +11,11 @@ from handkb.core.recipe import Machine
 from handkb.core.run import Round, claim_folder, has_started
 from handkb.core.task import Data
 from handkb.core.tensor_file import save_tensors
-from handkb.networks.checkpoint import Checkpoint, load_network, save_checkpoint
+from handkb.networks.checkpoint import load_network, save_network
 from handkb.networks.hand_model import HandModel
 from handkb.networks.hand_network import HandNetwork
-from handkb.runtime.manifest import MANIFEST, Calibration, Manifest
+from handkb.runtime.calibration import Calibration
+from handkb.runtime.manifest import DETECTOR, MANIFEST, Manifest, read_manifest, save_fitted
 from handkb.support.errors import InputError
 from handkb.support.files import write_bytes
 from handkb.train.data.backgrounds import Backgrounds
@@ -44,6 +45,10 @@ def train_hands(
     architecture, recipe, first = experiment.architecture, experiment.recipe, load_network(start) if start else None
     if start and replace(start.architecture, refine=architecture.refine) not in (architecture, architecture.frozen()):
         raise InputError(f"{start.folder}: a run that starts from it cannot change its architecture")
+    if start and start.hand != hand.name:
+        raise InputError(
+            f"{start.folder}: has the {start.hand} hand, so it cannot start a run of {hand.name}; drop --from or --mano"
+        )
     if experiment.loss.pose_prior and hand.name != "open":
         raise InputError("the prior over poses is in the open hand's angles; with MANO, set --loss.pose-prior 0")
     if not experiment.loss.joint_weight:  # Or the 3D joints would still take the perspective out of their keypoints.
@@ -51,7 +56,7 @@ def train_hands(
     device = start_processes(machine)
     chosen, _ = examples.split(experiment.share, recipe.seed)
     description = asdict(experiment) | {"hand": hand.fingerprint(), "hands": len(chosen), "labels": examples.digest()}
-    description |= (notes or {}) | ({"start": start.weights_sha256} if start else {})
+    description |= (notes or {}) | ({"start": start.weights.sha256} if start else {})
     description |= {"sources": list(map(asdict, examples.sources))} if examples.sources else {}
     description |= {"backgrounds": backgrounds.digest()} if backgrounds else {}
     warms_up = architecture.tuned_stages and not start
@@ -91,8 +96,9 @@ def train_hands(
         record = description | {"rounds": [asdict(result) for result in [*earlier, *trained.rounds]]}
         record = {name: value for name, value in record.items() if name not in ("architecture", "hand")}
         frozen = imagenet if architecture.trunk == "frozen" else None
-        calibration = replace(start.calibration, fitted_on="", reliable_mm=None) if start else Calibration()
-        save_checkpoint(out, Checkpoint(_drawn(trained), calibration, record, frozen))
+        write_bytes(out / DETECTOR, (start or read_manifest("default")).detector.checked().read_bytes())
+        save_network(out, _drawn(trained), record, frozen)
+        save_fitted(out, Calibration())
     return out
 
 

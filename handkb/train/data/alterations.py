@@ -14,6 +14,8 @@ GLOVES_RGB = np.array(
 )
 CUT_SHARES, WRIST_SIDE = (0.15, 0.62), 0.7
 """How much of the hand's extent the edge cuts off, and how often it is the wrist's end, as when a hand enters."""
+BESIDE, BOXED, TEXTURED = 0.08, 0.25, 0.45
+"""How often a finger's cover lies elsewhere, is a rectangle, and has a texture."""
 
 
 def grey(image: Image) -> Image:
@@ -49,6 +51,32 @@ def cut_off(image: Image, keypoints_px: Keypoints, random: np.random.Generator) 
     moved = keypoints_px - start * np.eye(2)[axis]
     hidden = (moved[:, axis] < 0) | (moved[:, axis] > stop - start - 1)
     return Occluded(image.take(range(start, stop), 1 - axis), moved, hidden)
+
+
+def with_covered_finger(
+    image: Image, keypoints_px: Keypoints, backgrounds: Backgrounds, random: np.random.Generator
+) -> Occluded:
+    """One digit's last bones under a shape of any colour or texture. At times it lies beside the hand instead."""
+    size_px, tip = Crop.around(keypoints_px).size_px, 4 * random.integers(1, 6)
+    chain = keypoints_px[tip - random.integers(1, 4) : tip + 1].copy()
+    chain[0] += random.uniform(0.2, 0.7) * (chain[1] - chain[0])
+    chain += random.normal(0, 0.008 * size_px, 2) + random.normal(0, 0.4 * size_px, 2) * (random.random() < BESIDE)
+    width_px, share = max(round(random.uniform(0.085, 0.15) * size_px), 1), np.zeros(image.shape[:2], np.uint8)
+    cv2.polylines(share, [chain.round().astype(np.int32)], False, 255, width_px, cv2.LINE_AA)
+    if random.random() < BOXED:
+        centre, extent, angle = cv2.minAreaRect(chain.astype(np.float32))
+        box = centre, np.add(extent, width_px * random.uniform(1, 1.6, 2)).tolist(), angle + random.normal(0, 10)
+        cv2.fillConvexPoly(share, cv2.boxPoints(box).round().astype(np.int32), 255, cv2.LINE_AA)
+    skin = cv2.mean(image, silhouette(keypoints_px, image.shape, 0.04))[:3]
+    colours = random.uniform(0, 255, 3), random.uniform(0, 255) + random.normal(0, 8, 3), random.normal(skin, 30)
+    cover = np.full_like(image, colours[random.choice(3, p=[0.6, 0.25, 0.15])].clip(0, 255))
+    if random.random() < TEXTURED:
+        texture = cv2.resize(backgrounds(random, 128), None, fx=(zoom := size_px / random.uniform(130, 400)), fy=zoom)
+        texture = cv2.copyMakeBorder(texture, 0, len(image), 0, image.shape[1], cv2.BORDER_REFLECT)
+        cover = cv2.addWeighted(texture[: len(image), : image.shape[1]], (mix := random.random()), cover, 1 - mix, 0)
+    shares = cv2.GaussianBlur(share, (0, 0), max(random.uniform(-0.006, 0.008) * size_px, 0.1)) / np.float32(255)
+    x, y = np.clip(keypoints_px.round().astype(int), 0, np.array(image.shape[1::-1]) - 1).T
+    return Occluded(cv2.blendLinear(cover, image, shares, 1 - shares), keypoints_px, shares[y, x] > 0.5)
 
 
 def with_second_hand(

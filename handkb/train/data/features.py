@@ -21,8 +21,8 @@ from handkb.networks.encoders import FROZEN_CHANNELS, Crops, frozen_module
 from handkb.networks.regressor import Projection
 from handkb.networks.tuned_stages import landmark_readout
 from handkb.runtime.architecture import Architecture
-from handkb.runtime.downloads import home
-from handkb.runtime.mediapipe import LANDMARK_MAPS, LandmarkNetwork
+from handkb.runtime.downloads import LANDMARK, home
+from handkb.runtime.graphs import LANDMARK_MAPS, ImageNetwork, encoding
 from handkb.support.errors import CheckpointError
 from handkb.support.files import sha256
 from handkb.support.progress import progress, track
@@ -82,10 +82,10 @@ class Extractor:
     weights: Path | None = None
 
     @cached_property
-    def _encoder(self) -> LandmarkNetwork | torch.nn.Module:
+    def _encoder(self) -> ImageNetwork | torch.nn.Module:
         """ONNX Runtime is faster on a CPU, and gives both of the landmark network's outputs in one pass."""
         if self.architecture.encoder == "landmark" and (self.device.type == "cpu" or self.architecture.tuned_stages):
-            return LandmarkNetwork()
+            return ImageNetwork(LANDMARK)
         return frozen_module(self.architecture.encoder, self.weights).to(self.device)
 
     def __call__(self, crops: Crops) -> Tensors:
@@ -96,7 +96,7 @@ class Extractor:
                 return {"features": self._encoder(crops.to(self.device)).float()}
         readings, stages = list(map(self._encoder, crops.numpy())), self.architecture.tuned_stages
         parts = {"features": 0, "maps": stages} if stages else {"features": 0}
-        return {name: torch.from_numpy(np.stack([each.encoding(n) for each in readings])) for name, n in parts.items()}
+        return {name: torch.from_numpy(np.stack([encoding(each, n) for each in readings])) for name, n in parts.items()}
 
     def folder(self, views: Views, *more: object) -> Path:
         identity = [VERSION, views.examples.digest(), views.framing, views.zoom, self.architecture.encoder]

@@ -55,6 +55,7 @@ class Source:
 
 
 FORMAT = 1
+RENDERED = "rendered by handkb"
 HAND_SPANS_M = (0.02, 0.5)
 """3D joints whose widest extent is outside this range are in another unit than metres."""
 MIN_LIKENESS = 0.85
@@ -83,6 +84,10 @@ class Labels:
     labeller: str
     photos: dict[str, list[LabelledHand]]
     source: Source = Source()
+
+    @property
+    def is_rendered(self) -> bool:
+        return self.labeller.startswith(RENDERED)
 
 
 class _Photo(msgspec.Struct):

@@ -1,7 +1,7 @@
 """Hands with 3D truth, one to a picture, from FreiHAND, ARCTIC or a folder with `truth.npz`; clean or occluded."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TypeVar
@@ -9,11 +9,16 @@ from typing import TypeVar
 import numpy as np
 import PIL.Image
 from jaxtyping import Float
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+from scipy.spatial.distance import pdist
 
 from handkb.detect.detector import HandDetector
 from handkb.hand.camera import Camera
 from handkb.hand.conventions import Convention, named_convention
 from handkb.hand.skeleton import Side
+from handkb.imaging.album import Album
 from handkb.imaging.crop import Crop, Image
 from handkb.imaging.photo import read_photo
 from handkb.support.errors import InputError
@@ -21,10 +26,14 @@ from handkb.support.files import atomic
 from handkb.support.progress import track
 from handkb.train.data import arctic, freihand
 from handkb.train.data.freihand import VALIDATION_SHARE
+from handkb.train.data.labels import Labels
 from handkb.train.data.occlusion import Occluded, Occlusion
+from handkb.train.evaluation.conformal import FOLDS, blocks_of
 from handkb.train.evaluation.truth import TruthSet, read_truth
 
 T = TypeVar("T")
+SAME_POSE_M = 1e-4
+"""Two labels are of one instant if no distance between their tips and wrist differs by more."""
 ARCTIC_PX, ARCTIC_FRAME = 256, 2.0
 """An ARCTIC hand is cut out at this size, in a square this much wider than itself: about as FreiHAND frames one."""
 
@@ -38,6 +47,25 @@ class Sample:
     keypoints_px: Float[np.ndarray, "21 2"] | None = None
     vertices_m: Float[np.ndarray, "vertices 3"] | None = None
     convention: Convention | None = None
+    camera: Camera | None = None
+    """With one, `joints_m` is in its frame."""
+    instant: int | None = None
+    """Photos with one number show one hand at one moment."""
+    block: int = 0
+    """Which fifth of its set it is in. Neighbours share one, and so do all photos of an instant."""
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether the label is exact in where it puts the hand, and not only in its articulation."""
+        return self.camera is not None and self.keypoints_px is not None
+
+    def camera_of(self, image: Image) -> Camera | None:
+        """It states the photo's size, since the photo may be a crop."""
+        return self.camera and replace(self.camera, size_px=image.shape[1::-1])
+
+    def in_picture(self, picture: Occluded) -> "Sample":
+        """The truth of an occluded copy, which may have been cut."""
+        return replace(self, keypoints_px=None if self.keypoints_px is None else picture.keypoints_px, camera=None)
 
     @cached_property
     def landmarks_px(self) -> Float[np.ndarray, "21 2"]:
@@ -60,36 +88,74 @@ def read_samples(
     if most is not None and most < 1:
         raise InputError(f"most must be at least 1, not {most}")
     if (named_convention(path)[0] / "truth.npz").exists():
-        return _spaced(list(of_truth(read_truth(path))), most)
+        return spaced(list(of_truth(read_truth(path))), most)
     if root := arctic.find_root(path):
-        hands = _spaced(arctic.read_arctic(root, protocol, cropped=(root / "cropped_images").is_dir()), most)
+        hands = spaced(arctic.read_arctic(root, protocol, cropped=(root / "cropped_images").is_dir()), most)
         return list(_of_arctic(hands, mano))
     if (path / "evaluation_xyz.json").exists():
-        return _spaced(list(_of_freihand(freihand.evaluation_split(path))), most)
+        return spaced(list(of_freihand(freihand.evaluation_split(path))), most)
     if (path / "training_xyz.json").exists():
-        return _spaced(list(_of_freihand(freihand.validation_split(path, VALIDATION_SHARE))), most)
+        return spaced(list(of_freihand(freihand.validation_split(path, VALIDATION_SHARE))), most)
     raise InputError(
         f"{path}: expected truth.npz, FreiHAND's evaluation_xyz.json or training_xyz.json, or ARCTIC's splits/"
     )
 
 
 def of_truth(truth: TruthSet) -> Iterator[Sample]:
-    for n, photo in enumerate(truth.photos):
-        keypoints_px, vertices_m = (
-            None if rows is None else rows[n] for rows in (truth.keypoints_px, truth.vertices_m)
+    instants = np.arange(len(truth.photos)) if truth.instants is None else truth.instants
+    for n, (photo, block) in enumerate(zip(truth.photos, _blocks(instants), strict=True)):
+        keypoints_px, vertices_m, intrinsics, instant = (
+            None if rows is None else rows[n]
+            for rows in (truth.keypoints_px, truth.vertices_m, truth.intrinsics, truth.instants)
         )
-        name = photo.relative_to(truth.folder).with_suffix("").as_posix()
-        yield Sample(
-            name, partial(_pixels, photo), truth.sides[n], truth.joints_m[n], keypoints_px, vertices_m, truth.convention
+        name, camera = (
+            photo.relative_to(truth.folder).with_suffix("").as_posix(),
+            None if intrinsics is None else Camera(*intrinsics),
         )
+        points = truth.joints_m[n], keypoints_px, vertices_m
+        yield Sample(name, partial(_pixels, photo), truth.sides[n], *points, truth.convention, camera, instant, block)
 
 
-def _of_freihand(split: freihand.Split) -> Iterator[Sample]:
+def of_labels(sources: Sequence[Labels]) -> list[list[Sample]]:
+    """For each source, its photos of one hand with 3D joints. Hands of the very same articulation share an instant."""
+    rows = [
+        (n, name, hands[0], hands[0].joints_m)
+        for n, labels in enumerate(sources)
+        for name, hands in labels.photos.items()
+        if len(hands) == 1 and hands[0].joints_m is not None
+    ]
+    samples: list[list[Sample]] = [[] for _ in sources]
+    if not rows:
+        return samples
+    spans_m = np.array([pdist(joints_m[::4]) for *_, joints_m in rows])
+    pairs = KDTree(spans_m).query_pairs(SAME_POSE_M, p=np.inf, output_type="ndarray")
+    instants = connected_components(coo_array((np.ones(len(pairs)), pairs.T), (len(rows),) * 2), directed=False)[1]
+    albums = [Album(labels.album) for labels in sources]
+    for (n, name, hand, joints_m), instant, block in zip(rows, instants.tolist(), _blocks(instants), strict=True):
+        source, load = sources[n].source, partial(_from_album, albums[n], name)
+        exact_px = hand.keypoints_px if source.trust.keypoints >= 1 and np.isfinite(hand.keypoints_px).all() else None
+        samples[n].append(
+            Sample(name, load, hand.side, joints_m, exact_px, None, source.convention, hand.camera, instant, block)
+        )
+    return samples
+
+
+def _blocks(instants: np.ndarray) -> list[int]:
+    distinct, ranks = np.unique(instants, return_inverse=True)
+    return list(blocks_of(len(distinct))[ranks].tolist())
+
+
+def _from_album(album: Album, name: str) -> Image:
+    return album.read(name).pixels
+
+
+def of_freihand(split: freihand.Split) -> Iterator[Sample]:
     assert split.joints_m is not None
     for n, (photo, joints_m) in enumerate(zip(split.photos, split.joints_m, strict=True)):
-        keypoints_px = Camera.from_matrix(split.intrinsics[n]).project(joints_m)
+        keypoints_px = (camera := Camera.from_matrix(split.intrinsics[n])).project(joints_m)
         vertices_m = None if split.vertices_m is None else split.vertices_m[n]
-        yield Sample(photo.stem, partial(_pixels, photo), "right", joints_m, keypoints_px, vertices_m, split.convention)
+        truth = joints_m, keypoints_px, vertices_m, split.convention, camera
+        yield Sample(photo.stem, partial(_pixels, photo), "right", *truth, block=n * FOLDS // len(split.photos))
 
 
 def _of_arctic(hands: Sequence[arctic.ArcticHand], mano: Path | None) -> Iterator[Sample]:
@@ -114,7 +180,7 @@ def _pixels(photo: Path, crop: Crop | None = None) -> Image:
     return pixels if crop is None else crop.cut(pixels, ARCTIC_PX, replicate=False)
 
 
-def _spaced(items: list[T], most: int | None) -> list[T]:
+def spaced(items: list[T], most: int | None) -> list[T]:
     count = min(most or len(items), len(items))
     return [items[n * len(items) // count] for n in range(count)]
 
@@ -127,7 +193,7 @@ def _finder() -> HandDetector:
 def write_occluded(folder: Path, samples: Sequence[Sample], occlusion: Occlusion) -> None:
     """`truth.npz` comes last, so a folder that has one is whole. It also says which joints are `hidden`."""
     names, keypoints_px, hidden = [f"{sample.name}.png" for sample in samples], [], []
-    for name, sample in track(list(zip(names, samples, strict=True)), f"Writing {folder}"):
+    for name, sample in track(list(zip(names, samples, strict=True)), f"Writing {occlusion}"):
         picture = sample.under(occlusion)
         with atomic(folder / name) as temporary:
             PIL.Image.fromarray(picture.pixels).save(temporary, compress_level=1)

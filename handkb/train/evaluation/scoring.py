@@ -1,6 +1,7 @@
 """An estimator's figures on photos with 3D truth, or with 2D labels only."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ from scipy.optimize import linear_sum_assignment
 
 from handkb.estimate.estimator import HandEstimator
 from handkb.estimate.hand import Hand
+from handkb.hand.camera import Camera
 from handkb.hand.conventions import MEDIAPIPE_WORLD, joint_map
 from handkb.hand.skeleton import bone_length_m
 from handkb.imaging.album import Album
+from handkb.imaging.photo import upright_size
 from handkb.networks.hand_model import JointLimits
 from handkb.support.errors import InputError
 from handkb.support.progress import track
@@ -25,10 +28,19 @@ from handkb.train.evaluation.metrics import (
     mean_interval,
     unrotated_errors_mm,
 )
-from handkb.train.evaluation.reads import cameras
 from handkb.train.evaluation.truth import TruthSet
 
 CURLED_DEG = 80.0
+
+
+def cameras(truth: TruthSet) -> Sequence[Camera | None]:
+    """Each states its photo's size, since the photos may be crops."""
+    if truth.intrinsics is None:
+        return [None] * len(truth.photos)
+    return [
+        replace(Camera(*row), size_px=upright_size(photo))
+        for row, photo in zip(truth.intrinsics, truth.photos, strict=True)
+    ]
 
 
 def predict_set(estimator: HandEstimator, truth: TruthSet, hinted: bool) -> list[Hand | None]:

@@ -3,7 +3,8 @@
 import numpy as np
 from jaxtyping import Float
 
-from handkb.estimate.pinch import TOUCH_M, Contacts, closed, skin_gaps_m
+from handkb.estimate.finish import TOUCH_M
+from handkb.estimate.solve import in_contact
 from handkb.hand.gestures import GESTURES, THUMBS_DEG, gesture
 from handkb.hand.rig import Rig
 
@@ -47,7 +48,7 @@ def training_pose(
 def pinch_pose(rig: Rig, random: np.random.Generator) -> Float[np.ndarray, "15 3"]:
     """The thumb on one fingertip, or stopped on its way there. The other fingers are mostly out of the way."""
     finger = random.integers(4)
-    contacts = Contacts(np.eye(4)[finger], np.full(4, random.uniform(0.006, 0.018)))
+    touches = np.eye(4)[finger], np.full(4, random.uniform(0.006, 0.018))
     while True:
         opened = gesture("spread") + random.random() * (gesture("relaxed") - gesture("spread"))
         opened = _shape(random) if random.random() < 0.25 else opened + random.normal(0, 0.07, (15, 3))
@@ -56,8 +57,8 @@ def pinch_pose(rig: Rig, random: np.random.Generator) -> Float[np.ndarray, "15 3
         start[own, 0] = np.radians(random.normal([45, 55, 25], 15))
         skeleton = rig.within_limits(start)
         for _ in range(3):
-            skeleton = closed(skeleton, contacts, np.square(rig.high_rad - rig.low_rad).ravel() / 50, rig)
-        if skin_gaps_m(rig.skin(skeleton), rig)[finger] < TOUCH_M and _is_free(rig, skeleton.pose):
+            skeleton = in_contact(rig, skeleton, (rig.high_rad - rig.low_rad) / 7, *touches)
+        if rig.skin_gaps_m(rig.skin(skeleton))[finger] < TOUCH_M and _is_free(rig, skeleton.pose):
             opening = (random.random() < NEAR_MISS_SHARE) * random.uniform(0.1, 0.5)
             return rig.clamp(skeleton.pose + opening * (opened - skeleton.pose))
 

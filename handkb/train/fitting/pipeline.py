@@ -1,0 +1,171 @@
+"""From pose weights to a whole checkpoint: the detector, the error head and the calibration, in that order."""
+
+import logging
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from handkb.core.tensor_file import load_tensors, restore, save_tensors
+from handkb.estimate.estimator import HandEstimator
+from handkb.networks.detector import Detector
+from handkb.runtime.calibration import Calibration
+from handkb.runtime.manifest import DETECTOR, ERRORS, MANIFEST, Manifest, read_manifest, save_fitted
+from handkb.support.errors import InputError
+from handkb.support.files import write_bytes
+from handkb.train.data.backgrounds import Backgrounds
+from handkb.train.data.labels import Labels
+from handkb.train.evaluation.samples import Sample, of_labels, of_truth
+from handkb.train.evaluation.truth import read_truth
+from handkb.train.fitting.calibration import calibrate
+from handkb.train.fitting.detector import DetectorRecipe, train_detector
+from handkb.train.fitting.errors import error_examples, train_errors
+from handkb.train.fitting.examples import LabelledPhotos
+from handkb.train.importing import import_labels
+
+HELD_OUT_SHARE = 0.1
+CALIBRATION_HANDS, ERROR_HANDS = (30, 600), (100, 3000)
+"""The least and the most that are held out for each purpose. No more than three times the share is."""
+RUN = 10
+"""Neighbouring photos are held out together, since they may be frames of one video."""
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """What is fitted once the pose is trained."""
+
+    halves: tuple[Path, ...] = ()
+    """More folders to calibrate on, of which every other run of 25 photos is left out, to judge the result by."""
+    instants: tuple[Path, ...] = ()
+    """Label files with several views of each instant, to calibrate fused views on, beside any in those folders."""
+    held_out: tuple[Path, ...] = ()
+    """Label files with 3D joints that the pose has not learnt from. The error head learns from them."""
+    readings: int = 6000
+    """How many photos and altered copies the error head reads of each of those."""
+    error_steps: int = 2500
+    detector: DetectorRecipe = DetectorRecipe()
+
+
+@dataclass
+class Truth:
+    """Photos with 3D truth that the pose has not seen, by what they are for, and then by name."""
+
+    errors: dict[str, list[Sample]] = field(default_factory=dict)
+    calibration: dict[str, list[Sample]] = field(default_factory=dict)
+    instants: dict[str, list[Sample]] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, folders: Sequence[Path], fitting: Fitting) -> "Truth":
+        sets = [*map(read_truth, folders), *(read_truth(folder).half(0) for folder in fitting.halves)]
+        names = [each.folder.resolve().name for each in sets]
+        names = [f"{name} {n}" if names.count(name) > 1 else name for n, name in enumerate(names, 1)]
+        errors, instants = (
+            {str(path): _with_joints(path) for path in each} for each in (fitting.held_out, fitting.instants)
+        )
+        return cls(errors, {name: list(of_truth(each)) for name, each in zip(names, sets, strict=True)}, instants)
+
+    def hold_out(self, sources: Sequence[Labels]) -> list[Labels]:
+        """Fill each purpose that has no photos from these labels, if they have enough 3D truth. Return the rest.
+
+        All photos of an instant go together. Rendered hands may teach the error head, but promise nothing of photos.
+        """
+        exact = [n for n, labels in enumerate(sources) if labels.source.trust.articulation >= 1]
+        samples = of_labels([sources[n] for n in exact])
+        rows = [(n, sample) for n, each in zip(exact, samples, strict=True) for sample in each]
+        ranks = {instant: n // RUN for n, instant in enumerate(dict.fromkeys(sample.instant for _, sample in rows))}
+        turns = np.random.default_rng(0).permutation(len(ranks) // RUN + 1)
+        rows, taken = sorted(rows, key=lambda row: turns[ranks[row[1].instant]]), set()
+        for sets, (least, most), rendered in (
+            (self.calibration, CALIBRATION_HANDS, False),
+            (self.errors, ERROR_HANDS, True),
+        ):
+            free = [(n, s) for n, s in rows if s.instant not in taken and (rendered or not sources[n].is_rendered)]
+            if not sets and 3 * HELD_OUT_SHARE * len(free) >= least:
+                taken |= (own := {s.instant for _, s in free[: int(np.clip(HELD_OUT_SHARE * len(free), least, most))]})
+                sets["held-out labels"] = [sample for _, sample in free if sample.instant in own][:most]
+        gone = {(n, sample.name) for n, sample in rows if sample.instant in taken}
+        return [
+            replace(x, photos={k: v for k, v in x.photos.items() if (n, k) not in gone}) for n, x in enumerate(sources)
+        ]
+
+
+def _with_joints(path: Path) -> list[Sample]:
+    if not (samples := of_labels([import_labels(path)])[0]):
+        raise InputError(f"{path}: has no photo of one hand with joints_m")
+    return samples
+
+
+def complete(
+    manifest: Manifest,
+    truth: Truth,
+    fitting: Fitting = Fitting(),
+    labels: Sequence[Labels] = (),
+    scenery: Backgrounds | None = None,
+    device: str = "auto",
+    occluded: bool = True,
+) -> None:
+    """Fit all that there are photos for, and say what is left. The checkpoint changes only once that has succeeded.
+
+    A part that is fitted anew makes those after it stale, so they are fitted again or dropped.
+    `labels` are for the detector.
+    """
+    scenery, errors, calibration = scenery or Backgrounds(), manifest.errors, manifest.calibration
+    with tempfile.TemporaryDirectory() as scratch:
+        draft = Path(scratch)
+        for file in (
+            manifest.folder / MANIFEST,
+            *(part.checked() for part in (manifest.weights, manifest.detector, errors) if part),
+        ):
+            shutil.copyfile(file, draft / file.name)
+
+        def saved() -> HandEstimator:
+            save_fitted(draft, calibration)
+            return HandEstimator(draft, device, mano=manifest.mano, threads=1)
+
+        if fitting.detector.train:
+            restore(detector := Detector().eval(), load_tensors(draft / DETECTOR)[0], manifest.detector.path)
+            train_detector(detector, fitting.detector, LabelledPhotos(labels), scenery)
+            detector.framer.half()
+            save_tensors(draft / DETECTOR, detector.state_dict())
+        if fitting.detector.train or truth.errors:
+            (draft / ERRORS).unlink(missing_ok=True)
+            calibration = Calibration()
+        if truth.errors:
+            estimator = saved()
+            examples = [error_examples(estimator, each, fitting.readings, scenery) for each in truth.errors.values()]
+            save_tensors(draft / ERRORS, train_errors(estimator.rig, examples, fitting.error_steps).state_dict())
+        if truth.calibration:
+            calibration = calibrate(saved(), truth.calibration, truth.instants, occluded)
+        save_fitted(draft, calibration)
+        for name in (name for name in (DETECTOR, ERRORS, MANIFEST) if (draft / name).exists()):
+            write_bytes(manifest.folder / name, (draft / name).read_bytes())
+    for line in what_is_left(read_manifest(manifest.folder, manifest.mano)):
+        _log.info(line)
+
+
+def what_is_left(manifest: Manifest) -> list[str]:
+    factors = manifest.calibration.factors
+    if not factors:
+        return [
+            'uncalibrated, for want of 3D truth: every error bar is a guess, and no hand will be "reliable"',
+            "to mend that, give photos with 3D truth to handkb calibrate",
+        ]
+    needs = {"views": "several views of one instant", "keypoints": "true 2D keypoints"}
+    lines = [f"calibrated on {manifest.calibration.fitted_on}"]
+    lines += [
+        f"uncalibrated, for want of {need}: hands from {source}"
+        for source, need in needs.items()
+        if source not in factors
+    ]
+    for source, each in factors.items():
+        promise = (
+            f"up to a mean radius of {each.reliable_mm} mm" if each.reliable_mm else "never: too few kept the promise"
+        )
+        lines.append(f'a hand from {source} is "reliable" {promise}')
+    return lines + [
+        "no error head, for want of held-out 3D labels: the radii are the members' own, and no pinch is closed"
+    ] * (not manifest.errors)

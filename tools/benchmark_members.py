@@ -1,1 +1,0 @@
-../benchmarks/members.py
