@@ -194,8 +194,7 @@ class HandEstimator:
                 if shape_of:
                     output |= self.rig.within_limits(output["pose"], shape_of(found, output["shape"]))._asdict()
                 posterior = posterior_of(output, found, photo, camera, self.rig, self.calibration)
-                sigmas_px = output["member_sigmas"].mean(0) / np.sqrt(1.001 - found.hidden) * found.crop.size_px / 2
-                posteriors.append(refined(posterior, found.keypoints_px, sigmas_px) if self.refine else posterior)
+                posteriors.append(refined(posterior, self.calibration.refinement) if self.refine else posterior)
             results.append(posteriors)
         return results
 

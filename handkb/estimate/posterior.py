@@ -59,6 +59,8 @@ class Posterior:
     """For each finger, log odds above the threshold: positive where the thumb touches it."""
     tips_m: Float[np.ndarray, "4"] = field(default_factory=lambda: np.zeros(4))
     """The distance of those tips if they touch, as MANO puts them."""
+    detected_px: Float[np.ndarray, "21 3"] | None = None
+    """The detector's own keypoints, and the deviation of each, for refinement."""
     sized: bool = False
     """Its size was measured, or triangulated. Otherwise it is the hand model's."""
     views: tuple[View | None, ...] = ()
@@ -158,6 +160,7 @@ def posterior_of(
     root = unaligned((to_camera @ root).reshape(63, -1), turned_m)
     covariance, beyond_px = root @ root.T, np.maximum(-keypoints_px, keypoints_px - size_px).max(-1)
     hidden = np.maximum(detection.hidden, (beyond_px / (FINGER_WIDTH * crop.size_px)).clip(0, 1))
+    sigmas_px = output["member_sigmas"].mean(0) / np.sqrt(1.001 - detection.hidden) * crop.size_px / 2
     near = np.linalg.norm(skeleton.joints_m[8::4] - skeleton.joints_m[4], axis=-1) <= NEAR_M
     return Posterior(
         *(rig, "photo", detection.side, camera, skeleton, placement, covariance),
@@ -172,6 +175,7 @@ def posterior_of(
         side_in_doubt=detection.side_in_doubt,
         touching=np.where(near, output["touching"] - calibration.touch_odds, -np.inf),
         tips_m=output["tips_m"],
+        detected_px=np.column_stack([detection.keypoints_px, sigmas_px]),
     )
 
 

@@ -202,12 +202,13 @@ def settled(posterior: Posterior) -> Posterior:
     return posterior if skeleton is posterior.skeleton else replace(posterior, skeleton=skeleton)
 
 
-def refined(posterior: Posterior, points_px: np.ndarray, sigmas_px: np.ndarray) -> Posterior:
-    """One step towards the detector's keypoints, with the posterior as the prior, and then `settled`."""
-    rig, sigmas = (
-        posterior.rig,
-        np.concatenate([posterior.angle_sigmas.ravel(), np.zeros(SHAPE_VALUES), PLACING_SIGMAS]),
-    )
-    term = keypoints(rig, posterior.camera, points_px, sigmas_px)
-    skeleton, (placement,), _ = solve(rig, posterior.skeleton, [posterior.placement], [term], sigmas, 1)
+def refined(posterior: Posterior, share: float) -> Posterior:
+    """One step towards the detector's keypoints, and then `settled`.
+
+    The network has read the same pixels as the detector, so each angle gives way by only a `share` of its deviation.
+    """
+    assert posterior.detected_px is not None
+    rig, sigmas = posterior.rig, [share * posterior.angle_sigmas.ravel(), np.zeros(SHAPE_VALUES), PLACING_SIGMAS]
+    term = keypoints(rig, posterior.camera, posterior.detected_px[:, :2], posterior.detected_px[:, 2])
+    skeleton, (placement,), _ = solve(rig, posterior.skeleton, [posterior.placement], [term], np.concatenate(sigmas), 1)
     return settled(replace(posterior, skeleton=skeleton, placement=placement))

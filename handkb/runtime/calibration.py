@@ -50,6 +50,8 @@ class Calibration:
     """From the deviation of the wrist's log depth to its 90 % point."""
     touch_odds: float = 0.0
     """Two tips touch if the error head's log odds are above this."""
+    refinement: Positive = 0.3
+    """The share of an angle's deviation by which it gives way to the detector's keypoints."""
     noise: ViewNoise = ViewNoise()
     usual_mm: Positive | None = None
     """The `epistemic_mm` that real hands rarely exceed. The rest are such limits too."""

@@ -14,6 +14,8 @@ from handkb.estimate.finish import FLOOR_GROUPS, LEVEL, radius
 from handkb.estimate.from_points import fit_joints, posterior_from_keypoints
 from handkb.estimate.fusion import chi2, fuse, ray_gap, turn_miss_deg
 from handkb.estimate.misfit import misfit
+from handkb.estimate.posterior import Posterior
+from handkb.estimate.solve import refined
 from handkb.hand.conventions import joint_map
 from handkb.imaging.crop import Crop
 from handkb.runtime.calibration import Calibration, Factors, Source, ViewNoise
@@ -44,6 +46,8 @@ EVEN_COVERAGE, SOFTNESS = 100.0, 0.05
 """The loss for a group's squared miss of `LEVEL`; the share of a bound over which "inside" fades."""
 NEAR_MISS_MM, MAX_CLOSED = 12.0, 0.02
 """Of the tips that are asked about and whose true gap is over the first, at most this share may be closed."""
+SHARES = (0.15, 0.2, 0.3, 0.4, 0.55, 0.75)
+"""Those that are tried for refinement."""
 MIN_PAIRS, NOISE_SETS, NOISE_TRIALS = 20, 120, 40
 DETECTED, GAPPED, MAX_NOISE, MAX_MISSING = 0.5, 0.2, 0.015, 0.4
 """How often keypoints are the landmark network's and not the true ones, and how often some are left out. The
@@ -57,12 +61,13 @@ _log = logging.getLogger(__name__)
 def calibrate(estimator: HandEstimator, sets: Sets, instants: Sets, occluded: bool) -> Calibration:
     """With `occluded`, occluded copies weigh as much as the photos. `instants` are further sets, for views alone."""
     raw = copy(estimator)
-    raw.calibration = Calibration(wrist=1.0, touch_odds=1e3)
-    asked = (
-        [read for samples in sets.values() for read in read_clean(raw, samples)] if estimator.manifest.errors else []
-    )
-    raw.calibration = fitted = replace(raw.calibration, touch_odds=_touch_odds(asked))
-    clean = {name: list(read_clean(raw, samples)) for name, samples in {**sets, **instants}.items()}
+    raw.calibration, raw.refine = Calibration(wrist=1.0), False
+    unrefined = [list(read_clean(raw, samples)) for samples in sets.values()]
+    if estimator.refine:
+        raw.calibration = _for_refinement(raw.calibration, unrefined, estimator.manifest.errors is not None)
+    fitted, raw.refine = raw.calibration, estimator.refine
+    clean = dict(zip(sets, unrefined, strict=True)) if not raw.refine else {}
+    clean |= {name: list(read_clean(raw, each)) for name, each in {**sets, **instants}.items() if name not in clean}
     groups = {(name, "clean"): clean[name] for name in sets}
     groups |= {(name, "occluded"): list(read_occluded(raw, each, SEED)) for name, each in sets.items() if occluded}
     placed = [[r for r in clean[name] if r.truth.camera and r.truth.joints_m[0, 2] > 0] for name in sets]
@@ -186,11 +191,28 @@ def _with_floors(groups: Sequence[Sequence[Read]]) -> Factors:
     return replace(_RAW, floors_mm=(palm_mm, digits_mm), floor_deg=floor_deg)
 
 
-def _touch_odds(reads: Sequence[Read]) -> float:
-    """From hands in which nothing was closed. Too few near misses to tell leave it at even odds."""
-    odds = np.array([read.posterior.touching + 1e3 for read in reads]).reshape(-1, 4)
-    misses = odds[np.isfinite(odds) & ~(np.reshape([read.true_gaps_mm() for read in reads], (-1, 4)) <= NEAR_MISS_MM)]
-    return round(float(np.quantile(misses, 1 - MAX_CLOSED)), 3) if len(misses) >= 1 / MAX_CLOSED else 0.0
+def _for_refinement(calibration: Calibration, sets: Sequence[Sequence[Read]], has_touches: bool) -> Calibration:
+    """The share that leaves the least error, and the odds above which few near misses are closed."""
+
+    def error_mm(share: float) -> float:
+        opened = ([(refined(replace(p, touching=np.zeros(4)), share), truth) for p, _, truth in reads] for reads in sets)
+        return sum(float(np.mean([_aligned_error_mm(*pair) for pair in pairs])) for pairs in opened)
+
+    reads = [read for each in sets for read in each]
+    odds, gaps_mm = np.array([(read.posterior.touching, read.true_gaps_mm()) for read in reads]).swapaxes(0, 1)
+    misses = odds[np.isfinite(odds) & ~(gaps_mm <= NEAR_MISS_MM)]
+    if has_touches and len(misses) >= 1 / MAX_CLOSED:
+        calibration = replace(calibration, touch_odds=round(float(np.quantile(misses, 1 - MAX_CLOSED)), 3))
+    return replace(calibration, refinement=min(SHARES, key=error_mm)) if len(reads) >= MIN_SPLIT else calibration
+
+
+def _mapped_m(posterior: Posterior, truth: Sample) -> np.ndarray:
+    mapping = joint_map(posterior.rig.name, truth.convention) if truth.convention else np.eye(21)
+    return np.asarray(mapping @ posterior.joints_m)
+
+
+def _aligned_error_mm(posterior: Posterior, truth: Sample) -> float:
+    return float(aligned_errors_mm(_mapped_m(posterior, truth), truth.joints_m).mean())
 
 
 def _usual_joint_misfit(estimator: HandEstimator, sets: Sets) -> float:
@@ -223,9 +245,8 @@ def _for_views(calibration: Calibration, clean: Mapping[str, Sequence[Read]]) ->
         trial, total = replace(calibration, noise=ViewNoise(*np.exp(logs))), 0.0
         for with_rig, sets in ((False, pairs), (True, exact)):
             for posterior, _, truth in (fused(each, with_rig, trial) for each in sets[:: len(sets) // NOISE_SETS + 1]):
-                joints_m = joint_map(posterior.rig.name, truth.convention or posterior.rig.name) @ posterior.joints_m
-                total += aligned_errors_mm(joints_m, truth.joints_m).mean()
-                total += with_rig * 250 * np.linalg.norm(joints_m - truth.joints_m, axis=-1).mean()
+                unaligned_mm = 1000 * np.linalg.norm(_mapped_m(posterior, truth) - truth.joints_m, axis=-1).mean()
+                total += _aligned_error_mm(posterior, truth) + with_rig * unaligned_mm / 4
         return total
 
     simplex = np.log(list(vars(ViewNoise()).values())) + np.vstack([np.zeros(5), 0.7 * np.eye(5)])
