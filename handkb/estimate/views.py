@@ -90,8 +90,9 @@ class Fuser:
             for number, hand in group.items() if len({hand.side for hand in group.values()}) > 1 else ():
                 if hand.side != voted:
                     found = estimator.detector.follow(photos[number].brightened, sources[id(hand)], voted)
-                    again = estimator.framed(photos[number], found, voted)
-                    views[number] = [read(number, [again])[0] if each is hand else each for each in views[number]]
+                    (again,) = read(number, [estimator.framed(photos[number], found, voted)])
+                    if any(self._is_one(*pair, number, again) for pair in group.items() if pair[1].side == voted):
+                        views[number] = [again if each is hand else each for each in views[number]]
         self.check_rig(groups := self.match(views))
         camera = views[0][0].camera if views[0] else photo_camera(photos[0], self.cameras[0])
         fused = [posterior for posterior in self.fuse(groups, camera) if posterior]
@@ -128,16 +129,23 @@ class Fuser:
         gap = ray_gap([one, other], [self._rig[n], self._rig[m]])
         return gap + (one.side != other.side) if gap <= self._calibration.usual_gap else np.inf
 
+    def _is_one(self, n: int, one: Posterior, m: int, other: Posterior) -> bool:
+        same_pose = chi2(one, other)[0] <= self._calibration.usual_chi2
+        return same_pose and not (self._rig and self._contradiction(n, one, m, other))
+
     def _contradiction(self, n: int, one: Posterior, m: int, other: Posterior) -> str:
         """How two views of one hand contradict the rig, if they do: by the hand's own turn, or by their rays."""
         assert self._rig is not None
         between, names = self._rig[m] @ np.linalg.inv(self._rig[n]), f"{self.names[n]} and {self.names[m]}"
+        gap = ray_gap([one, other], [self._rig[n], self._rig[m]])
+        if chi2(one, other)[0] > self._calibration.usual_chi2:  # The turn between two poses means nothing.
+            return "" if gap <= self._calibration.usual_gap else f"{names} cannot be one pose, nor do their rays meet"
         miss_deg, swapped_deg = (turn_miss_deg(one, other, each) for each in (between, np.linalg.inv(between)))
         usual_deg = self._calibration.usual_turn_deg
         if miss_deg > SWAPPED_SHARE * usual_deg and swapped_deg < min(SWAPPED_SHARE * miss_deg, usual_deg):
             how = "the hand turns between them the other way than the rig's cameras do"
             return f"{names} seem to be in the wrong order: {how}"
-        if (gap := ray_gap([one, other], [self._rig[n], self._rig[m]])) > self._calibration.usual_gap:
+        if gap > self._calibration.usual_gap:
             how = f"miss each other by {2 * gap:.0%} of its length" if gap < np.inf else "meet at no possible depth"
             return f"the rig contradicts the pictures: the rays to the hand from {names} {how}"
         if miss_deg > usual_deg:
