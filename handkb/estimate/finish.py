@@ -28,8 +28,7 @@ TOUCH_M = 0.004
 LENGTHS_M = (0.05, 0.3)
 LENGTH_SIGMAS, FOCAL_SIGMAS = (0.08, 0.02), {"given": 0.0, "exif": 0.03, "guess": 0.4}
 """Assumed deviations of log depth: from an adult's hand length, unknown and measured; from the focal length."""
-FLOOR_GROUPS = np.array([0, 0, 1, 1, 1, *[0, 1, 1, 1] * 4])
-"""Joints that lie deep in the palm are the ones that sources of truth place most differently."""
+_PALM = [0, 1, 5, 9, 13, 17]
 _UNFITTED = Factors()
 _ONE_SIDED, TWO_SIDED = NormalDist().inv_cdf(LEVEL), NormalDist().inv_cdf((1 + LEVEL) / 2)
 
@@ -41,8 +40,7 @@ def finish(posterior: Posterior, calibration: Calibration, length_m: float | Non
     rig, camera, (pose, shape, _, rotations) = posterior.rig, posterior.camera, posterior.skeleton
     factors, scale, joints_m = calibration.factors.get(posterior.source, _UNFITTED), posterior.scale, posterior.joints_m
     vertices_m = rig.skin(posterior.skeleton) @ posterior.placement[:3, :3].T + posterior.placement[:3, 3]
-    floors_mm = scale * np.take(factors.floors_mm, FLOOR_GROUPS)
-    own_mm2 = 1e6 * blocks(posterior.covariance) + np.square(floors_mm)[:, None, None] * np.eye(3)
+    own_mm2 = 1e6 * blocks(posterior.covariance) + (scale * factors.floor_mm) ** 2 * np.eye(3)
     members_mm2 = 1e6 * np.square(posterior.member_offsets_m).mean(0)
     angles_deg2 = np.square(np.degrees(posterior.angle_sigmas)) + factors.floor_deg**2
     joint_mm, depth_mm = factors.joint * radius(own_mm2), factors.depth * TWO_SIDED * np.sqrt(own_mm2[:, 2, 2])
@@ -74,7 +72,7 @@ def finish(posterior: Posterior, calibration: Calibration, length_m: float | Non
         depth_radius_mm=depth_mm,
         keypoint_radius_px=factors.keypoint * math.sqrt(-math.log(1 - LEVEL)) * across_px,
         angles_deg=_angles(posterior, np.radians(angle_deg)),
-        pinch_mm=_pinches(posterior, vertices_m, floors_mm[4], factors.pinch),
+        pinch_mm=_pinches(posterior, vertices_m, scale * factors.floor_mm, factors.pinch),
         wrist_depth_m=None
         if posterior.source == "joints"
         else wrist_depth_m(joints_m[0, 2], camera, posterior.wrist_reach, posterior.sized),
@@ -154,7 +152,7 @@ def _own_verdict(
         return "unlike the training data", f"the ensemble disagrees by {apart}"
     reasons = [SIDE_IN_DOUBT] * posterior.side_in_doubt + ["another hand overlaps it"] * (posterior.crowded > CROWDED)
     covered = [digit for digit, share in zip(DIGITS, posterior.hidden[4::4], strict=True) if share > HIDDEN]
-    if covered := covered + ["palm"] * bool(posterior.hidden[FLOOR_GROUPS == 0].mean() > HIDDEN):
+    if covered := covered + ["palm"] * bool(posterior.hidden[_PALM].mean() > HIDDEN):
         names = f"{', '.join(covered[:-1])} and {covered[-1]} are" if covered[1:] else f"{covered[0]} is"
         reasons.append(f"the {names} hidden")
     mean = f"its joints are within {joint_mm.mean():.0f} mm on average"

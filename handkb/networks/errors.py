@@ -21,6 +21,9 @@ JOINT_CUES, HAND_CUES, TIP_CUES = 19, 30, 14
 FLEXION_RAD, ABDUCTION_RAD, BONE_M, STRETCH, UNIT_M = 0.15, 0.08, 0.001, 0.1, 0.02
 """The deviations that the head corrects, beside the members' own: of angles, of a bone's end, and of all depths as a
 share. The last is the unit in which it counts the distance of two tips."""
+UNSEEN_M = 0.009
+"""A margin on the bone that ends at a hidden joint, which training does not see and so cannot undo. The head learns
+from drawn covers over common poses, under which a finger is guessed better than it can be behind real things."""
 NEAR_M, BEHIND_M = 0.015, 0.02
 """A joint lies behind another if it is about this near to it in the picture, and this much further away."""
 
@@ -56,6 +59,7 @@ class Cues(NamedTuple):
     """The members' own, across the line of sight and along it."""
     offsets_m: Float[Tensor, "batch members 21 3"]
     """Of each member's joints from their mean."""
+    hidden: Float[Tensor, "batch 21"]
 
 
 class ErrorHead(nn.Module):
@@ -139,7 +143,7 @@ class ErrorHead(nn.Module):
         turned = (answers.member_rotations - rotation[:, None]).square().mean(1).sqrt().sum((1, 2))[:, None] + 0.01
         hand = torch.cat([joints.mean(1), rotation[:, 2], rotation[:, 2].abs(), turned.log(), odds.clamp(-7, 7)], 1)
         tips = self._tip_cues(answers, points_m, seen[..., :3] / scale[..., None], sigmas_m, hidden)
-        return Cues(joints, hand, tips, rotation, points_m, axes.mT.flatten(1, 2), sigmas_m, offsets_m)
+        return Cues(joints, hand, tips, rotation, points_m, axes.mT.flatten(1, 2), sigmas_m, offsets_m, hidden)
 
     def _tip_cues(self, answers: Answers, points_m: Tensor, seen_m: Tensor, sigmas_m: Tensor, hidden: Tensor) -> Tensor:
         """The first is the tips' distance. Depth has cues of its own, since tips may overlap in the picture alone."""
@@ -170,6 +174,8 @@ class ErrorHead(nn.Module):
         angles = (angles[:, self.pivots] * angles.new_tensor([FLEXION_RAD, ABDUCTION_RAD])).flatten(1)
         arms_m = cues.points_m[:, :, None] - cues.points_m[:, None, self.pivots.repeat_interleave(2)]
         swings = _cross((cues.axes * angles[..., None])[:, None], arms_m) * self.moves
+        if not self.training:
+            bone = (bone.square() + (UNSEEN_M / BONE_M * cues.hidden[..., None]).square()).sqrt()
         axes, depth = torch.eye(3).to(own), torch.tensor([[0.0], [0], [1]]).to(own)
         shifts = [
             (shares[:, None, :, None] * axes[:, None]).flatten(2) * sigmas[..., [0, 0, 1]].flatten(1)[:, None, None]

@@ -20,9 +20,9 @@ class Factors:
     keypoint: Positive = 1.0
     angle: Positive = 1.0
     pinch: Positive = 1.0
-    floors_mm: tuple[Floor, Floor] = (0.0, 0.0)
-    """Sources of truth place a joint differently: by this deviation on each axis in the palm, and in the digits."""
+    floor_mm: Floor = 0.0
     floor_deg: Floor = 0.0
+    """Sources of truth place a joint differently: by this deviation along each axis, and in each angle."""
     reliable_mm: Positive | None = None
     """The greatest mean radius at which "reliable" kept its promise on every set, if any did."""
 

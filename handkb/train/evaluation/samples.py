@@ -53,6 +53,7 @@ class Sample:
     """Photos with one number show one hand at one moment."""
     block: int = 0
     """Which fifth of its set it is in. Neighbours share one, and so do all photos of an instant."""
+    rendered: bool = False
 
     @property
     def is_placed(self) -> bool:
@@ -135,7 +136,19 @@ def of_labels(sources: Sequence[Labels]) -> list[list[Sample]]:
         source, load = sources[n].source, partial(_from_album, albums[n], name)
         exact_px = hand.keypoints_px if source.trust.keypoints >= 1 and np.isfinite(hand.keypoints_px).all() else None
         samples[n].append(
-            Sample(name, load, hand.side, joints_m, exact_px, None, source.convention, hand.camera, instant, block)
+            Sample(
+                name,
+                load,
+                hand.side,
+                joints_m,
+                exact_px,
+                None,
+                source.convention,
+                hand.camera,
+                instant,
+                block,
+                sources[n].is_rendered,
+            )
         )
     return samples
 

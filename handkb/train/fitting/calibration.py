@@ -1,16 +1,15 @@
 """A checkpoint's calibration. Photos, fused views and keypoints each get their factors by one conformal step."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
 
 from handkb.estimate.estimator import HandEstimator
-from handkb.estimate.finish import FLOOR_GROUPS, LEVEL, radius
+from handkb.estimate.finish import LEVEL, radius
 from handkb.estimate.from_points import fit_joints, posterior_from_keypoints
 from handkb.estimate.fusion import chi2, fuse, ray_gap, turn_miss_deg
 from handkb.estimate.misfit import misfit
@@ -42,8 +41,8 @@ RARE, AGREEING, MARGIN = 0.99, 0.97, 1.5
 """What counts as unusual; the share of true pairs of views that are fused; how far beyond rare an input is refused."""
 SHAPING_BLOCKS, MIN_SPLIT = (1, 3), 50
 """These fifths of each set give the floors, and the others the factors. With fewer hands there are no floors."""
-EVEN_COVERAGE, SOFTNESS = 100.0, 0.05
-"""The loss for a group's squared miss of `LEVEL`; the share of a bound over which "inside" fades."""
+FLOORS_MM, FLOORS_DEG, EVEN_COVERAGE = range(7), range(0, 14, 2), 30.0
+"""Those that are tried, and the loss for a group's squared miss of `LEVEL`."""
 NEAR_MISS_MM, MAX_CLOSED = 12.0, 0.02
 """Of the tips that are asked about and whose true gap is over the first, at most this share may be closed."""
 SHARES = (0.15, 0.2, 0.3, 0.4, 0.55, 0.75)
@@ -159,43 +158,32 @@ def _ratios(reads: Sequence[Read]) -> dict[str, np.ndarray]:
 
 
 def _with_floors(groups: Sequence[Sequence[Read]]) -> Factors:
-    """The floors that give the least pinball loss, and cover every group alike."""
-
-    def best(
-        errors: list[np.ndarray], bounds: Callable[[int, np.ndarray], np.ndarray], start: list[float]
-    ) -> list[float]:
-        def loss(numbers: np.ndarray) -> float:
-            total = 0.0
-            for number, own in enumerate(errors):
-                excess = own - (bound := abs(numbers[0]) * bounds(number, numbers[1:]))
-                total += np.maximum(LEVEL * excess, (LEVEL - 1) * excess).mean() / own.mean()
-                total += EVEN_COVERAGE * (expit(-excess / (SOFTNESS * bound + 1e-9)).mean() - LEVEL) ** 2
-            return total
-
-        return list(
-            np.abs(minimize(loss, [1, *start], method="Nelder-Mead", options={"xatol": 0.02}).x[1:]).round(2).tolist()
-        )
-
     covariances = [np.array([read.hand.joint_covariance_mm2 for read in reads]) for reads in groups]
-    variances = [np.degrees([read.posterior.angle_sigmas[:, 0] for read in reads]) ** 2 for reads in groups]
-    palm_mm, digits_mm = best(
-        [np.array([read.errors_mm() for read in reads]) for reads in groups],
-        lambda n, floors: radius(covariances[n] + np.square(floors)[FLOOR_GROUPS, None, None] * np.eye(3)),
-        [2, 2],
-    )
-    (floor_deg,) = best(
-        [np.abs(flexion_errors_deg(reads)) for reads in groups],
-        lambda n, floor: 1.6 * np.sqrt(variances[n] + floor**2),
-        [4],
-    )
-    return replace(_RAW, floors_mm=(palm_mm, digits_mm), floor_deg=floor_deg)
+    sigmas_deg = [np.degrees([read.posterior.angle_sigmas[:, 0] for read in reads]) for reads in groups]
+    errors_mm = [np.array([read.errors_mm() for read in reads]) for reads in groups]
+    errors_deg = [np.abs(flexion_errors_deg(reads)) for reads in groups]
+    floor_mm = min(FLOORS_MM, key=lambda x: _loss(errors_mm, [radius(each + x**2 * np.eye(3)) for each in covariances]))
+    floor_deg = min(FLOORS_DEG, key=lambda x: _loss(errors_deg, [np.hypot(each, x) for each in sigmas_deg]))
+    return replace(_RAW, floor_mm=floor_mm, floor_deg=floor_deg)
+
+
+def _loss(errors: Sequence[np.ndarray], spreads: Sequence[np.ndarray]) -> float:
+    """Under the factor that covers nine in ten of all groups: the pinball loss, and how unlike their coverages are."""
+    factor, total = quantile(list(map(np.divide, errors, spreads))), 0.0
+    for own, spread in zip(errors, spreads, strict=True):
+        excess = own - factor * spread
+        total += np.maximum(LEVEL * excess, (LEVEL - 1) * excess).mean() / (own.mean() + 1e-9)
+        total += EVEN_COVERAGE * (np.mean(excess <= 0) - LEVEL) ** 2
+    return total
 
 
 def _for_refinement(calibration: Calibration, sets: Sequence[Sequence[Read]], has_touches: bool) -> Calibration:
     """The share that leaves the least error, and the odds above which few near misses are closed."""
 
     def error_mm(share: float) -> float:
-        opened = ([(refined(replace(p, touching=np.zeros(4)), share), truth) for p, _, truth in reads] for reads in sets)
+        opened = (
+            [(refined(replace(p, touching=np.zeros(4)), share), truth) for p, _, truth in reads] for reads in sets
+        )
         return sum(float(np.mean([_aligned_error_mm(*pair) for pair in pairs])) for pairs in opened)
 
     reads = [read for each in sets for read in each]

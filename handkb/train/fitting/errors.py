@@ -30,9 +30,10 @@ from handkb.train.fitting.examples import Example, collected
 MAX_COPIES, JITTER = 6, 0.015
 """A copy is read near where its photo's hand was found: its keypoints are moved by this share of the crop."""
 BATCH, RATE, DECAY, TAILS = 96, 5e-3, 0.3, 5.0
-WHOLE, EACH_JOINT, EACH_FLEXION = 0.3, 1.0, 0.5
+WHOLE, EACH_JOINT, EACH_FLEXION = 0.1, 1.0, 0.5
 """The weights of three likelihoods of the one Gaussian. The whole one alone would neglect the radii."""
-LEAST_MM = 0.3
+LEAST_MM, RENDERED_WEIGHT = 0.3, 1 / 3
+"""The least deviation of a joint; and the weight of a source of rendered hands beside one of photos."""
 
 
 def error_examples(estimator: HandEstimator, samples: Sequence[Sample], readings: int, scenery: Backgrounds) -> Tensors:
@@ -80,14 +81,14 @@ def error_examples(estimator: HandEstimator, samples: Sequence[Sample], readings
 
     weights = estimator.manifest.weights.sha256, estimator.manifest.detector.sha256
     identity = weights, scenery.digest(), [(each.name, each.joints_m.tobytes()) for each in samples]
-    return collected("Reading the errors", identity, min(readings, MAX_COPIES * len(samples)), read)
+    examples = collected("Reading the errors", identity, min(readings, MAX_COPIES * len(samples)), read)
+    weight = RENDERED_WEIGHT if all(each.rendered for each in samples) else 1.0
+    return examples | {"weight": torch.full((count := len(examples["seen"]),), weight / count)}
 
 
 def train_errors(rig: Rig, sources: Sequence[Tensors], steps: int) -> ErrorHead:
-    """Every source of examples has the same weight."""
     torch.manual_seed(0)
     head, data = ErrorHead(rig), {name: torch.cat([each[name] for each in sources]) for name in sources[0]}
-    odds = torch.cat([torch.full((len(each["seen"]),), 1 / len(each["seen"])) for each in sources])
     with torch.no_grad():
         cues = head.cues(Answers(*(data[name] for name in Answers._fields)), data["seen"], data["odds"])
     columns = torch.tensor(np.array([similarities(each).reshape(63, 7) for each in cues.points_m.numpy()])).float()
@@ -95,7 +96,7 @@ def train_errors(rig: Rig, sources: Sequence[Tensors], steps: int) -> ErrorHead:
     head.adapt(cues)
 
     def loss() -> Tensor:
-        rows = torch.multinomial(odds, BATCH, replacement=True)
+        rows = torch.multinomial(data["weight"], BATCH, replacement=True)
         batch, truth = Cues(*(each[rows] for each in cues)), {name: each[rows] for name, each in data.items()}
         return _covariance_loss(head, batch, truth) + _touch_loss(head, batch, truth)
 
