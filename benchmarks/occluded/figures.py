@@ -105,7 +105,7 @@ def _separation(clean: Sequence[Trial], occluded: Sequence[Trial]) -> Figures:
         ("_occlusion", occluded, "occlusion"),
     ):
         familiar, unfamiliar = (
-            torch.tensor([getattr(r.doubts, score) for r in part if r.doubts]) for part in (clean, rows)
+            torch.tensor([getattr(r.uncertainty, score) for r in part if r.uncertainty]) for part in (clean, rows)
         )
         for name, measure in (("auroc", auroc), ("aupr", aupr)):
             figures[name + suffix] = measure(familiar, unfamiliar) if len(familiar) and len(unfamiliar) else None
@@ -132,8 +132,8 @@ def _beside(ours: Sequence[Trial], theirs: Sequence[Trial] | None) -> Figures:
 def _verdicts(rows: Sequence[Trial]) -> Figures:
     errors: dict[str, list[np.ndarray | None]] = {}
     for row in rows:
-        if row.doubts:
-            errors.setdefault(row.doubts.verdict, []).append(row.errors_mm)
+        if row.uncertainty:
+            errors.setdefault(row.uncertainty.verdict, []).append(row.errors_mm)
     return {verdict: {"hands": len(values), "E_J_mm": _mean(values)} for verdict, values in sorted(errors.items())}
 
 

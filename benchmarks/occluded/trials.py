@@ -1,7 +1,8 @@
 """Every contender reads every picture once. What it got right is kept; the pictures and meshes are not."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -15,36 +16,24 @@ from handkb.hand.alignment import align
 from handkb.imaging.crop import Image
 from handkb.support.progress import track
 from handkb.train.data.occlusion import Occluded, Occlusion
-from handkb.train.evaluation.conformal import (
-    Evidence,
-    Joints,
-    blocks_of,
-    fit_rule,
-    held_out_radii_mm,
-    rules_without_each_block,
-)
+from handkb.train.evaluation.conformal import FOLDS, blocks_of, quantile
 from handkb.train.evaluation.metrics import aligned_errors_mm, knowledge_scores
 from handkb.train.evaluation.samples import Sample
 
 CLEAN, MEDIAPIPE = "clean", "MediaPipe"
 H = TypeVar("H", Hand, PeerHand)
-PerJoint = Float[np.ndarray, "21"]
+Joints = Float[np.ndarray, "*hands 21"]
 
 
-class Doubts(NamedTuple):
+class Uncertainty(NamedTuple):
+    """What a checkpoint says of its own answer."""
+
     radii_mm: Joints
-    """Under the checkpoint's own calibration."""
-    epistemic_mm: Joints
-    aleatoric_mm: Joints
-    """Both with that calibration's factors taken out again."""
     disagreement_mm: float
-    hardness_mm: float
     hidden: float
     """The greatest probability that a joint is hidden."""
+    occlusion: float
     verdict: str
-    occlusion: float = 0.0
-    learnt: bool = False
-    """The checkpoint has an error model."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +47,7 @@ class Trial:
     right_side: bool = False
     vertex_error_mm: float | None = None
     kc: float | None = None
-    doubts: Doubts | None = None
+    uncertainty: Uncertainty | None = None
 
 
 class Cell(NamedTuple):
@@ -117,66 +106,48 @@ def _nearest(hands: Sequence[H], picture: Occluded) -> H | None:
 
 
 def _scored(lost: Trial, hand: Hand | PeerHand, sample: Sample, estimator: HandEstimator | None = None) -> Trial:
-    found = (
-        lost.block,
-        lost.hidden,
-        lost.finger,
-        aligned_errors_mm(hand.joints_as(sample.convention), sample.joints_m),
-        hand.side == sample.side,
-    )
-    if not (isinstance(hand, Hand) and estimator and hand.epistemic and hand.aleatoric):
-        return Trial(*found)
-    fitted = estimator.calibration
-    factor, weight = fitted.joint * fitted.growth**hand.occlusion, fitted.disagreement
-    parts = hand.epistemic.joint_mm / (factor * weight), hand.aleatoric.joint_mm / factor
+    errors_mm = aligned_errors_mm(hand.joints_as(sample.convention), sample.joints_m)
+    found = replace(lost, errors_mm=errors_mm, right_side=hand.side == sample.side)
+    if not (isinstance(hand, Hand) and estimator):
+        return found
     kc = knowledge_scores(estimator.model.limits, hand.member_poses[None])["kc"]
-    scores = hand.epistemic_mm, 1.0 if fitted.error_model else hand.aleatoric_mm, float(hand.hidden.max())
-    doubts = Doubts(hand.joint_radius_mm, *parts, *scores, hand.verdict, hand.occlusion, bool(fitted.error_model))
-    return Trial(*found, vertex_error_mm(hand, sample), kc, doubts)
+    said = Uncertainty(hand.joint_radius_mm, hand.epistemic_mm, float(hand.hidden.max()), hand.occlusion, hand.verdict)
+    return replace(found, vertex_error_mm=vertex_error_mm(hand, sample), kc=kc, uncertainty=said)
 
 
 class Radii(NamedTuple):
-    """A row for each trial of a cell. Those of lost hands are NaN, as are all where no fit was possible."""
+    """A row for each trial of a cell. Those of lost hands are NaN, as are all where no other hand gives a factor."""
 
     errors_mm: Joints
     shipped_mm: Joints
     """The checkpoint's own, which may have been fitted to these very photos."""
     in_blocks_mm: Joints
-    """Fitted to the other four fifths of every set, clean and occluded."""
+    """Those, times the conformal factor of the other four fifths of every set, clean and occluded."""
     across_mm: Joints
-    """Fitted to the other sets alone."""
+    """Those, times the factor of the other sets alone."""
 
 
 def held_out_radii(trials: Trials) -> dict[Cell, Radii]:
-    evidence = {cell: _evidence(rows) for cell, rows in trials.items() if cell.contender != MEDIAPIPE}
-    radii = {}
-    for contender in dict.fromkeys(cell.contender for cell in evidence):
-        cells = [cell for cell in evidence if cell.contender == contender]
-        groups: dict[tuple[str, bool], list[Evidence]] = {}
-        for cell in cells:
-            found = evidence[cell].where(np.isfinite(evidence[cell].errors_mm[:, 0]))
-            groups.setdefault((cell.photos, cell.condition == CLEAN), []).append(found)
-        pooled = {key: Evidence(*map(np.concatenate, zip(*parts, strict=True))) for key, parts in groups.items()}
-        learnt = any(row.doubts.learnt for cell in cells for row in trials[cell] if row.doubts)
-        rules = rules_without_each_block(list(pooled.values()), learnt)
-        for photos in dict.fromkeys(cell.photos for cell in cells):
-            others = [group for (name, _), group in pooled.items() if name != photos and len(group.blocks)]
-            across = fit_rule(others, learnt) if others else None
-            for cell in (cell for cell in cells if cell.photos == photos):
-                own, unknown = evidence[cell], np.full_like(evidence[cell].errors_mm, np.nan)
-                radii[cell] = Radii(
-                    own.errors_mm,
-                    np.array([row.doubts.radii_mm if row.doubts else unknown[0] for row in trials[cell]]),
-                    held_out_radii_mm(own, rules) if rules else unknown,
-                    across.radii_mm(own) if across else unknown,
-                )
+    radii, lost, factor = {}, np.full((2, 21), np.nan), cache(partial(_factor, trials))
+    for cell, rows in trials.items():
+        if cell.contender != MEDIAPIPE:
+            pairs = [(row.errors_mm, row.uncertainty.radii_mm) if row.uncertainty else lost for row in rows]
+            errors_mm, own_mm = np.swapaxes(pairs, 0, 1)
+            factors = np.array([factor(cell.contender, without_block=block) for block in range(FOLDS)])
+            in_blocks_mm = factors[[row.block for row in rows], None] * own_mm
+            across = factor(cell.contender, without_set=cell.photos)
+            radii[cell] = Radii(errors_mm, own_mm, in_blocks_mm, across * own_mm)
     return radii
 
 
-def _evidence(rows: list[Trial]) -> Evidence:
-    lost = np.full((3, 21), np.nan)
-    parts = [(r.errors_mm, r.doubts.epistemic_mm, r.doubts.aleatoric_mm) if r.doubts else lost for r in rows]
-    columns = np.array(parts).swapaxes(0, 1)
-    hardness_mm = np.array([[row.doubts.hardness_mm if row.doubts else np.nan] for row in rows])
-    occlusion = np.array([[row.doubts.occlusion if row.doubts else np.nan] for row in rows])
-    return Evidence(columns[0], columns[1], columns[2], hardness_mm, np.array([row.block for row in rows]), occlusion)
+def _factor(trials: Trials, contender: str, without_block: int | None = None, without_set: str | None = None) -> float:
+    """The factor on its radii that holds 90 % of the joints. Each set's clean and occluded pictures weigh the same."""
+    ratios: dict[tuple[str, bool], list[np.ndarray]] = {}
+    for cell, rows in trials.items():
+        if cell.contender == contender and cell.photos != without_set:
+            ratios.setdefault((cell.photos, cell.condition == CLEAN), []).extend(
+                row.errors_mm / row.uncertainty.radii_mm
+                for row in rows
+                if row.uncertainty and row.block != without_block
+            )
+    return quantile(list(map(np.array, ratios.values())))
