@@ -3,6 +3,7 @@ import os
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from smplx.utils import Struct
 
 from handkb import InputError
 from handkb.cli.main import main
+from handkb.export.mano import fit_mano
 from handkb.hand.skeleton import ANGLES, BENDING_JOINTS
 from handkb.networks.mano import KNOWN_HAND, Mano
 from handkb.networks.mano_file import SHAPES, read_mano
@@ -121,6 +123,17 @@ def test_predict_saves_parameters_that_replay_in_smplx(tmp_path, examples, mano_
         error_mm = 1000 * np.linalg.norm(keypoints - hand["joints_m"], axis=1).mean()
         assert error_mm == pytest.approx(saved["fit_error_mm"], abs=0.01)
         assert error_mm < 4
+
+
+def test_the_fit_finds_a_mano_hand_that_smplx_posed(mano, estimator):
+    random = np.random.default_rng(0)
+    pose = mano.limits.clamp(torch.tensor(random.uniform(0, 0.9, (15, 3)) * [1, 0.1, 0]).float())
+    turns = Rotation.from_matrix(mano.local_rotations(pose)[mano.mano_order].numpy()).as_rotvec()
+    truth = {"hand_pose": turns, "betas": random.normal(size=10), "global_orient": [1, -2, 0.5], "transl": [0, 0, 0.6]}
+    joints_m, vertices_m = replay(mano_arrays(), **truth)
+    fit = fit_mano(mano, replace(estimator.from_joints(joints_m, "right"), joints_m=joints_m))
+    _, fitted_m = replay(mano_arrays(), **{name: getattr(fit, name) for name in truth})
+    assert fit.fit_error_mm < 0.5 and np.linalg.norm(fitted_m - vertices_m, axis=1).mean() < 0.002
 
 
 def test_importing_is_light_and_smplx_loads_only_for_mano():

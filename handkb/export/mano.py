@@ -1,22 +1,23 @@
 """MANO parameters for a hand from any checkpoint."""
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 import roma
 import torch
 from jaxtyping import Float
-from torch import Tensor
 
 from handkb.estimate.hand import Hand
-from handkb.hand.skeleton import reflection
+from handkb.estimate.solve import BODY, Placements, Rows, joints, placement_between, prior, solve
+from handkb.hand.rig import PosedSkeleton, Rig
+from handkb.hand.skeleton import SHAPE_VALUES, reflection
 from handkb.networks.hand_model import TorchRig
 from handkb.networks.mano import Mano
 
-LIMIT_WEIGHT = 300.0
-POSE_WEIGHT = 3.0
-SHAPE_WEIGHT = 3.0
-"""In squared millimetres of joint error: for each squared radian over a limit or from the start, and shape value."""
+JOINT_SIGMA_M, LIMIT_SIGMA_RAD, BODY_SIGMA = 0.001, 0.06, 0.6
+"""The fit weighs these alike: a joint's miss, an angle's excess over its limit, and a value's move from its start."""
+STEPS = 20
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,10 @@ def fit_mano(mano: Mano, hand: Hand) -> ManoParameters:
     """A hand that already is this MANO keeps its parameters. Any other is fitted by its 21 joints."""
     mirror = torch.tensor(np.diag(reflection(hand.side)), dtype=torch.float32)
     target = torch.tensor(hand.joints_m, dtype=torch.float32) * mirror
-    pose, shape = torch.tensor(hand.pose, dtype=torch.float32), torch.tensor(hand.shape, dtype=torch.float32)
-    own = TorchRig(mano).posed(hand.pose, hand.shape, hand.T_camera_wrist, hand.side)
-    if not np.allclose(own.joints_m, hand.joints_m, rtol=0, atol=1e-5):
-        pose, shape = _fit(mano, target - target.mean(0), mano.limits.clamp(pose * torch.tensor([1, 0, 0])))
+    rig, body = TorchRig(mano), (hand.pose, hand.shape)
+    if not np.allclose(rig.posed(*body, hand.T_camera_wrist, hand.side).joints_m, hand.joints_m, rtol=0, atol=1e-5):
+        body = _fit(rig, hand)[:2]
+    pose, shape = map(target.new_tensor, body)
 
     local = mano.local_rotations(pose)
     keypoints = mano.keypoint_regressor @ mano.skin(local, shape)
@@ -60,23 +61,23 @@ def fit_mano(mano: Mano, hand: Hand) -> ManoParameters:
     )
 
 
-@torch.enable_grad()
-def _fit(mano: Mano, target: Float[Tensor, "21 3"], start: Float[Tensor, "15 3"]) -> tuple[Tensor, Tensor]:
-    # Angles are counted in tenths of a radian, which move the joints about as far as a shape value does.
-    tenths, shape = torch.zeros(15, 3, requires_grad=True), torch.zeros(10, requires_grad=True)
-    optimiser = torch.optim.LBFGS([tenths, shape], max_iter=120, tolerance_change=1e-3, line_search_fn="strong_wolfe")
+def _fit(rig: Rig, hand: Hand) -> PosedSkeleton:
+    """MANO has no scale, so the placement is rigid. Its limits give a little: they forbid a twist that hands have."""
+    unlimited = copy(rig)
+    unlimited.low_rad, unlimited.high_rad = np.full((15, 3), -np.pi), np.full((15, 3), np.pi)
+    unlimited.narrowing = np.zeros((15, 3))
 
-    def loss() -> Tensor:
-        optimiser.zero_grad()
-        pose = start + tenths / 10
-        keypoints = mano.skeleton(pose, shape).keypoints_m
-        # At the best rigid motion the loss is flat in that motion, so no gradient need pass through it.
-        rotation, translation = roma.rigid_points_registration(keypoints.detach(), target)[:2]
-        total = (1000 * (keypoints @ rotation.T + translation - target)).square().sum()
-        total = total + LIMIT_WEIGHT * mano.limits.excess(pose).square().sum()
-        total = total + POSE_WEIGHT * (pose - start).square().sum() + SHAPE_WEIGHT * shape.square().sum()
-        total.backward()
-        return total.detach()
+    def limits(skeleton: PosedSkeleton, _: Placements) -> Rows:
+        misses = (rig.clamp(skeleton.pose) - skeleton.pose).ravel()
+        return np.diag(misses != 0) / LIMIT_SIGMA_RAD, misses / LIMIT_SIGMA_RAD
 
-    optimiser.step(loss)
-    return start + tenths.detach() / 10, shape.detach()
+    start = rig.within_limits(hand.pose * [1, 0, 0])
+    placement = placement_between(start.joints_m, hand.joints_m, hand.side)
+    placement[:3, :3] /= np.linalg.norm(placement[0, :3])
+    terms = [
+        joints(rig, hand.joints_m, np.eye(63) / JOINT_SIGMA_M, np.eye(21)),
+        prior(np.append(start.pose, start.shape), np.eye(BODY) / BODY_SIGMA),
+        limits,
+    ]
+    sigmas = np.repeat([0.1, 10.0, 1.0, 0.0], [45, SHAPE_VALUES, 6, 1])
+    return solve(unlimited, start, [placement], terms, sigmas, STEPS)[0]
