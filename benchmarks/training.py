@@ -24,6 +24,7 @@ from handkb.train.rendering.synthetic_freihand import write_synthetic
 
 RENDERED = 16
 BATCH = 64
+TOOL = Path(__file__).parents[1] / "tools/train_freihand.py"
 
 
 def generate(folder: Path, samples: int) -> Path:
@@ -59,7 +60,7 @@ def peak_memory_gb(root: Path, samples: int, options: list[str]) -> float:
     step = BATCH / (samples * len(VERSIONS))
     brief = f"--validation-share 0 --recipe.max-rounds 1 --recipe.epochs {2 * step:.9f} --recipe.kc-examples {BATCH} "
     brief += f"--recipe.stage1.epochs {step:.9f} --recipe.stage1.laplace-batches 1"
-    command = [sys.executable, str(Path(__file__).with_name("train_freihand.py")), *brief.split(), *options]
+    command = [sys.executable, str(TOOL), *brief.split(), *options]
     peak = 0
     with psutil.Popen([*command, "--data", root, "--out", root.parent / "run"], stdout=subprocess.DEVNULL) as training:
         while training.poll() is None:

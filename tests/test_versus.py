@@ -37,9 +37,10 @@ def test_the_benchmark_measures_the_mediapipe_that_the_reference_file_holds(data
     np.savez(tmp_path / "set/truth.npz", names=names, side="left", **arrays)
     Image.new("RGB", (64, 48), "teal").save(tmp_path / "empty/wall.png")
     options = ["--no-hands", tmp_path / "empty", "--large", truth.photos[0], "--repeats", "1", "--memory-photos", "9"]
-    command = [sys.executable, ROOT / "tools/benchmark.py", tmp_path / "set", *options, "--out", tmp_path / "out.json"]
+    out = tmp_path / "out.json"
+    command = [sys.executable, ROOT / "benchmarks/photos.py", tmp_path / "set", *options, "--out", out]
     subprocess.run(command, check=True)
-    figures = json.loads((tmp_path / "out.json").read_text())["figures"]
+    figures = json.loads(out.read_text())["figures"]
     expected = aligned_errors_mm(truth.mediapipe_m[chosen], truth.joints_m[chosen]).mean()
     assert figures["set"]["Aligned joint error on the 5 that both find, mm"][1] == pytest.approx(expected, rel=0.05)
     assert figures["set"]["Of those, with the right side"] == [5, 5]

@@ -57,7 +57,7 @@ def difference(ours: Result, reference: Result) -> float:
 def networks(checkpoint: Path, hands: Examples, side: Side) -> Result:
     """Every output of a checkpoint's networks. The true keypoints stand in for the detector's."""
     runtime = TorchRuntime(read_manifest(checkpoint), torch.device(side.machine.device))
-    inputs, labels = Views(hands, "upright").batch(np.arange(side.batch) % len(hands), 0)
+    inputs, labels = Views(hands, "upright").batch([n % len(hands) for n in range(side.batch)], 0)
     seen, odds = nn.functional.pad(labels["joints"], (0, 1), value=0.1).numpy(), np.ones((side.batch, 4), np.float32)
     rows, seconds = _fastest(lambda: runtime.regress(runtime.encode(list(inputs["crops"].numpy())), seen, odds), side)
     return _predicted({name: np.stack([row[name] for row in rows]) for name in OUTPUTS}, side.batch / seconds)

@@ -59,7 +59,7 @@ def small_pictures(folder: Path, count: int) -> Path:
             header = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
             write_bytes(folder / f"{part}-{name}-ubyte", header + array.tobytes())
     records = np.column_stack([labels, pixels])
-    for number, part in enumerate(np.array_split(records, 5), 1):
-        write_bytes(folder / f"data_batch_{number}.bin", part.tobytes())
+    for number, rows in enumerate(np.array_split(records, 5), 1):
+        write_bytes(folder / f"data_batch_{number}.bin", rows.tobytes())
     write_bytes(folder / "test_batch.bin", records.tobytes())
     return folder

@@ -132,7 +132,7 @@ def held_out_radii(trials: Trials) -> dict[Cell, Radii]:
     for cell, rows in trials.items():
         if cell.contender != MEDIAPIPE:
             pairs = [(row.errors_mm, row.uncertainty.radii_mm) if row.uncertainty else lost for row in rows]
-            errors_mm, own_mm = np.swapaxes(pairs, 0, 1)
+            errors_mm, own_mm = np.array(pairs).swapaxes(0, 1)
             factors = np.array([factor(cell.contender, without_block=block) for block in range(FOLDS)])
             in_blocks_mm = factors[[row.block for row in rows], None] * own_mm
             across = factor(cell.contender, without_set=cell.photos)

@@ -1,5 +1,6 @@
 """`handkb predict` as a process: its time from a cold start, and how its time and memory grow."""
 
+import itertools
 import shutil
 import subprocess
 import sys
@@ -7,7 +8,6 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,7 +34,7 @@ def memory_mb(checkpoint: str, photos: Sequence[Path], count: int) -> list[float
     """The greatest resident size in each quarter of a folder of `count` copies of the photos."""
     with tempfile.TemporaryDirectory() as folder, progress("Watching memory", count) as advance:
         (inputs := Path(folder) / "photos").mkdir()
-        for number, photo in zip(range(count), cycle(photos)):
+        for number, photo in zip(range(count), itertools.cycle(photos)):
             shutil.copyfile(photo, inputs / f"{number:06d}{photo.suffix}")
         command, sizes = _predict(checkpoint, inputs, Path(folder) / "out"), []
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
@@ -64,8 +64,8 @@ def video_memory_mb(checkpoint: str, video: Path) -> list[float]:
 def folder_seconds(photos: Path, checkouts: Sequence[Path], repeats: int) -> list[float]:
     """Medians of `handkb predict` by each checkout in turn, after one run of each that fills the caches."""
     with tempfile.TemporaryDirectory() as out:
-        command = _predict("default", photos.resolve(), Path(out))
-        seconds = [[_seconds(command, checkout) for checkout in checkouts] for _ in range(1 + repeats)]
+        commands = (_predict("default", photos.resolve(), Path(out, str(run))) for run in itertools.count())
+        seconds = [[_seconds(next(commands), checkout) for checkout in checkouts] for _ in range(1 + repeats)]
     return list(np.median(seconds[1:], 0))
 
 
@@ -99,7 +99,7 @@ def folder_cost(photos: Sequence[Path], count: int) -> Cost:
     """Of `handkb predict` with every export, on copies of the photos."""
     with tempfile.TemporaryDirectory() as name:
         (folder := Path(name) / "photos").mkdir()
-        for number, photo in zip(range(count), cycle(photos)):
+        for number, photo in zip(range(count), itertools.cycle(photos)):
             shutil.copyfile(photo, folder / f"{number}{photo.suffix}")
         exports = ["--export", "rig", "bvh", "obj", "ply", "npz", "csv"]
         return _cost(["-m", "handkb", "predict", str(folder), "--out", str(Path(name) / "out"), *exports])

@@ -18,9 +18,9 @@ BRUSH = 0.08
 """As a share of the picture's shorter side."""
 
 
-def canvas(photo: Photo, size_px: int = CANVAS_PX) -> Image:
+def canvas(photo: Photo) -> Image:
     picture = PIL.Image.fromarray(photo.pixels)
-    picture.thumbnail((size_px, size_px))
+    picture.thumbnail((CANVAS_PX, CANVAS_PX))
     return np.asarray(picture)
 
 

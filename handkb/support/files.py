@@ -9,7 +9,7 @@ import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -36,14 +36,6 @@ def atomic(path: Path) -> Iterator[Path]:
         raise
     finally:
         temporary.unlink(missing_ok=True)
-
-
-def remove_partial_files(folder: Path, before_s: float) -> None:
-    """Those that `atomic` left when its process was killed. One that was written to since `before_s` is in use."""
-    for file in folder.glob(f".{'[0-9a-f]' * 32}.partial*"):
-        with suppress(FileNotFoundError):
-            if file.stat().st_mtime < before_s:
-                file.unlink()
 
 
 def write_bytes(path: Path, content: bytes) -> None:

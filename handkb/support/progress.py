@@ -31,8 +31,8 @@ def progress(title: str, total: int | None, done: int = 0, show: bool = True) ->
         yield lambda amount: bar.advance(task, amount)
 
 
-def track(items: Sequence[T], title: str, show: bool = True) -> Iterator[T]:
-    with progress(title, len(items), show=show) as advance:
+def track(items: Sequence[T], title: str) -> Iterator[T]:
+    with progress(title, len(items)) as advance:
         for item in items:
             yield item
             advance(1)

@@ -37,10 +37,10 @@ class ArcticHand:
     """The wrist's rotation in the camera, 45 pose values without the mean pose, and 10 shape values."""
 
 
-def read_arctic(root: Path, protocol: Protocol = "p1", split: str = "val", cropped: bool = True) -> list[ArcticHand]:
-    """Every hand that is flagged valid. `root` is `arctic_data/data`, or a folder above it."""
+def read_arctic(root: Path, protocol: Protocol = "p1", cropped: bool = True) -> list[ArcticHand]:
+    """Every hand of the validation split that is flagged valid. `root` is `arctic_data/data`, or a folder above it."""
     root = find_root(root) or root
-    table, meta = root / f"splits/{protocol}_{split}.npy", root / "meta/misc.json"
+    table, meta = root / f"splits/{protocol}_val.npy", root / "meta/misc.json"
     folder = root / ("cropped_images" if cropped else "images")
     if missing := [path.relative_to(root).as_posix() for path in (table, meta, folder) if not path.exists()]:
         raise InputError(f"{root}: incomplete ARCTIC folder; it lacks {', '.join(missing)}")
