@@ -7,23 +7,24 @@ import numpy as np
 from jaxtyping import Float
 
 from handkb.estimate.hand import View
-from handkb.estimate.posterior import Posterior, affine, angle_sigmas, blocks, relative_sigma, turned
+from handkb.estimate.posterior import Posterior, affine, angle_sigmas, blocks, relative_sigma
 from handkb.estimate.solve import BODY, PLACING, Term, as_rays, joints, placement_between, prior, settled, solve
 from handkb.hand.alignment import align, nearest_rotation
 from handkb.hand.kinematics import similarities, unaligned
 from handkb.hand.skeleton import SHAPE_VALUES, bone_length_m
 from handkb.runtime.calibration import Calibration, ViewNoise
 
-STEPS, FREEDOM = 4, 63 - 7
+STEPS = 4
 SAME_VIEW_RAD = 0.25
 """Views of a hand from directions about this near make the same errors, and count as one."""
-FREE_DEPTH, WIDE_RAD, WIDE_SHAPE = 1.0, 1.0, 5.0
-"""Deviations that stand for no knowledge: of a view's log depth, of an angle, and of a shape value."""
+FREE_DEPTH = 1.0
+"""The deviation of a view's log depth, which stands for no knowledge."""
 DEPTH_WEIGHT = 0.01
 """In triangulation, the weight of a view's depths against its rays."""
 SIZE_RATIO = 2.0
 """Two calibrated views whose rays make a hand this many times as large in one as in the other contradict the rig."""
-_LEAST_M2 = 0.001**2 * np.eye(63)
+LEAST_M2 = 0.002**2
+"""No joint's variance counts as less than this."""
 Transforms = Sequence[Float[np.ndarray, "4 4"]]
 """For each view, T_view_camera: from the frame of the result's camera into the view's."""
 
@@ -35,14 +36,17 @@ def turn_between(one: Posterior, other: Posterior) -> Float[np.ndarray, "3 3"]:
 
 
 def chi2(one: Posterior, other: Posterior) -> tuple[float, Float[np.ndarray, "21"]]:
-    """χ² for each degree of freedom, if two views show one pose; and each joint's distance in millimetres."""
-    apart_m = align(other.joints_m, one.joints_m) - one.joints_m
-    covariance = (
-        one.covariance + turned(other.covariance, turn_between(other, one) * one.scale / other.scale) + _LEAST_M2
+    """χ² for each degree of freedom, if two views show one pose; and each joint's distance in millimetres.
+
+    Each joint counts by its own covariance. The whole one would stake most on the lengths of bones, which are surest.
+    """
+    apart_m, turn = (
+        align(other.joints_m, one.joints_m) - one.joints_m,
+        turn_between(other, one) * one.scale / other.scale,
     )
-    return float(apart_m.ravel() @ np.linalg.solve(covariance, apart_m.ravel())) / FREEDOM, 1000 * np.linalg.norm(
-        apart_m, axis=-1
-    )
+    covariances = blocks(one.covariance) + turn @ blocks(other.covariance) @ turn.T + LEAST_M2 * np.eye(3)
+    squares = apart_m[:, None] @ np.linalg.solve(covariances, apart_m[..., None])
+    return float(squares.mean() / 3), 1000 * np.linalg.norm(apart_m, axis=-1)
 
 
 def turn_miss_deg(one: Posterior, other: Posterior, T_other_one: Float[np.ndarray, "4 4"]) -> float:
@@ -94,7 +98,7 @@ def fuse(views: Sequence[Posterior], transforms: Transforms | None, calibration:
     seen = [(0, transforms[n]) if transforms else (n, np.eye(4)) for n in range(len(views))]
     terms = [_term(view, calibration.noise, *where) for view, where in zip(views, seen, strict=True)]
     terms.append(
-        prior(np.append(*skeleton[:2]), np.diag(np.repeat([1 / WIDE_RAD, 1 / WIDE_SHAPE], [45, SHAPE_VALUES])))
+        prior(np.append(*skeleton[:2]), np.diag(np.repeat([1 / calibration.noise.angle_rad, 1], [45, SHAPE_VALUES])))
     )
     sigmas = np.repeat([1.0, 10.0, 1.0], [45, SHAPE_VALUES, PLACING * len(placements)])
     skeleton, solved, precision = solve(rig, skeleton, placements, terms, sigmas, STEPS)
@@ -109,7 +113,8 @@ def fuse(views: Sequence[Posterior], transforms: Transforms | None, calibration:
     sights = np.array([view.joints_m.mean(0) / np.linalg.norm(view.joints_m.mean(0)) for view in ours])
     counts = 1 / np.exp((sights @ sights.T - 1) / SAME_VIEW_RAD**2).sum(1)
     precisions = [
-        count * np.linalg.inv(view.covariance + scale**2 * _LEAST_M2) for count, view in zip(counts, ours, strict=True)
+        count * np.linalg.inv(view.covariance + scale**2 * LEAST_M2 * np.eye(63))
+        for count, view in zip(counts, ours, strict=True)
     ]
     joints_m, product = skeleton.joints_m @ placement[:3, :3].T, np.linalg.inv(sum(precisions))
     covariance = unaligned(unaligned(product, joints_m).T, joints_m)
@@ -161,6 +166,11 @@ def _term(view: Posterior, noise: ViewNoise, number: int, transform: Float[np.nd
     carried = (slopes @ (slopes @ view.covariance.reshape(21, 3, 63)).reshape(63, 63).T.reshape(21, 3, 63)).reshape(
         63, 63
     )
-    alone = (np.square([noise.across, noise.across, noise.along]) * own_m2.diagonal(0, 1, 2) + 1e-8) / centre_m[2] ** 2
+    assert view.detected_px is not None
+    across, along = (
+        noise.across * view.detected_px[:, 2] / view.camera.fx,
+        noise.along * np.sqrt(own_m2[:, 2, 2]) / centre_m[2],
+    )
+    alone = np.square([across, across, along]).T
     whitening = np.linalg.inv(np.linalg.cholesky(carried + together @ together.T + np.diag(alone.ravel())))
     return joints(view.rig, values, whitening, np.eye(21), number, transform)

@@ -27,8 +27,9 @@ if TYPE_CHECKING:
 
 Group = dict[int, Posterior]
 """One hand's posteriors, by the number of their view, from 0."""
-SWAPPED_SHARE = 0.5
-"""Two views are taken for swapped if the other order leaves under this share of a large miss of the rig's turn."""
+SWAPPED_SHARE, UNUSUAL = 0.5, 1.25
+"""Two views are swapped if they miss the rig's turn by this many times the usual, and the other order leaves under
+this share of that."""
 
 
 class RigError(InputError):
@@ -127,30 +128,43 @@ class Fuser:
         if one.side == other.side and self._contradiction(n, one, m, other):
             return np.inf
         gap = ray_gap([one, other], [self._rig[n], self._rig[m]])
-        return gap + (one.side != other.side) if gap <= self._calibration.usual_gap else np.inf
+        return gap + (one.side != other.side) if gap <= self._calibration.most_gap else np.inf
 
     def _is_one(self, n: int, one: Posterior, m: int, other: Posterior) -> bool:
-        same_pose = chi2(one, other)[0] <= self._calibration.usual_chi2
+        same_pose = chi2(one, other)[0] <= self._calibration.most_chi2
         return same_pose and not (self._rig and self._contradiction(n, one, m, other))
 
     def _contradiction(self, n: int, one: Posterior, m: int, other: Posterior) -> str:
         """How two views of one hand contradict the rig, if they do: by the hand's own turn, or by their rays."""
         assert self._rig is not None
-        between, names = self._rig[m] @ np.linalg.inv(self._rig[n]), f"{self.names[n]} and {self.names[m]}"
-        gap = ray_gap([one, other], [self._rig[n], self._rig[m]])
-        if chi2(one, other)[0] > self._calibration.usual_chi2:  # The turn between two poses means nothing.
-            return "" if gap <= self._calibration.usual_gap else f"{names} cannot be one pose, nor do their rays meet"
-        miss_deg, swapped_deg = (turn_miss_deg(one, other, each) for each in (between, np.linalg.inv(between)))
-        usual_deg = self._calibration.usual_turn_deg
-        if miss_deg > SWAPPED_SHARE * usual_deg and swapped_deg < min(SWAPPED_SHARE * miss_deg, usual_deg):
+        gap, names = ray_gap([one, other], [self._rig[n], self._rig[m]]), f"{self.names[n]} and {self.names[m]}"
+        if chi2(one, other)[0] > self._calibration.most_chi2:  # The turn between two poses means nothing.
+            return "" if gap <= self._calibration.most_gap else f"{names} cannot be one pose, nor do their rays meet"
+        miss_deg, swapped_deg = self._turn_misses_deg(n, one, m, other)
+        if miss_deg > max(UNUSUAL * self._calibration.usual_turn_deg, swapped_deg / SWAPPED_SHARE):
             how = "the hand turns between them the other way than the rig's cameras do"
             return f"{names} seem to be in the wrong order: {how}"
-        if gap > self._calibration.usual_gap:
+        if gap > self._calibration.most_gap:
             how = f"miss each other by {2 * gap:.0%} of its length" if gap < np.inf else "meet at no possible depth"
             return f"the rig contradicts the pictures: the rays to the hand from {names} {how}"
-        if miss_deg > usual_deg:
-            how = f"the hand turns {miss_deg:.0f}° away from the cameras' turn"
-            return f"the rig contradicts the pictures: between {names} {how}"
+        return ""
+
+    def _turn_misses_deg(self, n: int, one: Posterior, m: int, other: Posterior) -> list[float]:
+        """By the rig, and by the rig with these two cameras swapped."""
+        assert self._rig is not None
+        between = self._rig[m] @ np.linalg.inv(self._rig[n])
+        return [turn_miss_deg(one, other, each) for each in (between, np.linalg.inv(between))]
+
+    def _misgiving(self, group: Group) -> str:
+        """What keeps views that were fused from being "reliable". Of many, the typical pair counts."""
+        pairs = [(*one, *other) for one, other in combinations(group.items(), 2)]
+        if self._rig is not None:
+            miss_deg, swapped_deg = np.median([self._turn_misses_deg(*pair) for pair in pairs], 0)
+            if miss_deg > min(self._calibration.usual_turn_deg, swapped_deg + self._calibration.usual_turn_deg / 4):
+                return f"the hand's own turn between the views is {miss_deg:.0f}° off the rig's; check their order"
+        scores, apart_mm = zip(*(chi2(one, other) for _, one, _, other in pairs), strict=True)
+        if np.median(scores) > self._calibration.usual_chi2:
+            return f"the views agree only roughly: {_worst_tip(apart_mm[np.argmax(scores)])}"
         return ""
 
     def check_rig(self, groups: Sequence[Group]) -> None:
@@ -183,6 +197,7 @@ class Fuser:
             posterior = (posterior.resized(self._scale) if self._scale else posterior).transformed(np.linalg.inv(start))
         else:
             return None
+        doubt = doubt or (self._misgiving(agreeing) if views[1:] else "")
         used = tuple(
             View(agreeing[n].camera, self._known[n]) if n in agreeing else None for n in range(len(self.names))
         )
@@ -209,14 +224,13 @@ class Fuser:
         kept, odd = dict(group), []
         while len(kept) > 1:
             medians = {n: np.median([pairs[min(n, m), max(n, m)][0] for m in kept if m != n]) for n in reversed(kept)}
-            if medians[worst := max(medians, key=medians.__getitem__)] <= self._calibration.usual_chi2:
+            if medians[worst := max(medians, key=medians.__getitem__)] <= self._calibration.most_chi2:
                 break
             odd.append(worst)
             del kept[worst]
         if not odd:
             return group, ""
-        tips_mm = max(pairs.values(), key=lambda pair: pair[0])[1][4::4]
-        how = f"the tip of the {DIGITS[tips_mm.argmax()]} differs by {tips_mm.max():.0f} mm"
+        how = _worst_tip(max(pairs.values(), key=lambda pair: pair[0])[1])
         if len(kept) == 1:
             return kept, f"{' and '.join(self.names[n] for n in group)} cannot be one pose, as {how}"
         return kept, f"another pose is in {' and '.join(self.names[n] for n in sorted(odd))}, which is left out: {how}"
@@ -228,3 +242,7 @@ class Fuser:
                 "or give the hand's length, which makes the unit needless"
             )
         return posterior.scale
+
+
+def _worst_tip(apart_mm: np.ndarray) -> str:
+    return f"the tip of the {DIGITS[apart_mm[4::4].argmax()]} differs by {apart_mm[4::4].max():.0f} mm"

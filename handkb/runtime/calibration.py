@@ -31,13 +31,15 @@ class Factors:
 class ViewNoise:
     """What is added to a view's covariance in fusing it, as standard deviations."""
 
-    across: Positive = 1.0
-    along: Positive = 4.0
-    """Multiples of each joint's own deviation. Views err alike in depth, so a second one removes little of that."""
-    tilt_rad: Positive = 0.2
-    shift_m: Positive = 0.002
-    zoom: Positive = 0.01
+    across: Positive = 2.0
+    along: Positive = 8.0
+    """Multiples of each keypoint's own deviation, and of its depth's. A second view's rays tell depth far better."""
+    tilt_rad: Positive = 0.07
+    shift_m: Positive = 0.0015
+    zoom: Positive = 0.005
     """Of the hand's size in the picture, as a share, and of its turn there, in radians."""
+    angle_rad: Positive = 0.3
+    """Of each fused angle from the views' mean."""
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,13 @@ class Calibration:
     """The share of an angle's deviation by which it gives way to the detector's keypoints."""
     noise: ViewNoise = ViewNoise()
     usual_mm: Positive | None = None
-    """The `epistemic_mm` that real hands rarely exceed. The rest are such limits too."""
-    usual_chi2: Positive = 2.0
-    """Between two views of one pose, for each degree of freedom."""
-    usual_gap: Positive = 0.2
-    usual_turn_deg: Positive = 45.0
-    """By which two calibrated views contradict their rig: in their rays, over the hand's length, and in their turn."""
+    """The `epistemic_mm` that real hands rarely exceed."""
+    most_chi2: Positive = 2.5
+    most_gap: Positive = 0.2
+    """Views are not fused beyond these: χ² for each degree of freedom; the gap of their rays over the hand's length."""
+    usual_chi2: Positive = 1.0
+    usual_turn_deg: Positive = 25.0
+    """Nor is their hand "reliable" beyond these: χ², and the angle between its own turn and the rig's."""
     usual_keypoint_misfit: Positive = 0.2
     usual_joint_misfit: Positive = 0.25
+    """Points that the nearest hand misses by more are no hand."""

@@ -37,15 +37,17 @@ Groups = Mapping[tuple[str, str], Sequence[Read]]
 """By set, and by what was done to its photos."""
 SEED = 1000
 """Of the occluders. The benchmarks' is 0."""
-RARE, AGREEING, MARGIN = 0.99, 0.97, 1.5
-"""What counts as unusual; the share of true pairs of views that are fused; how far beyond rare an input is refused."""
+RARE, MARGIN = 0.99, 1.5
+"""What counts as rare, and how far beyond that an input is refused."""
+FUSED, CLOSE = 0.99, 0.72
+"""The shares of true pairs of views that are fused, and that agree closely enough to be "reliable"."""
 SHAPING_BLOCKS, MIN_SPLIT = (1, 3), 50
 """These fifths of each set give the floors, and the others the factors. With fewer hands there are no floors."""
 FLOORS_MM, FLOORS_DEG, EVEN_COVERAGE = range(7), range(0, 14, 2), 30.0
 """Those that are tried, and the loss for a group's squared miss of `LEVEL`."""
 NEAR_MISS_MM, MAX_CLOSED = 12.0, 0.02
 """Of the tips that are asked about and whose true gap is over the first, at most this share may be closed."""
-SHARES = (0.15, 0.2, 0.3, 0.4, 0.55, 0.75)
+SHARES = (0.15, 0.2, 0.3, 0.4, 0.55, 0.75, 1.0)
 """Those that are tried for refinement."""
 MIN_PAIRS, NOISE_SETS, NOISE_TRIALS = 20, 120, 40
 DETECTED, GAPPED, MAX_NOISE, MAX_MISSING = 0.5, 0.2, 0.015, 0.4
@@ -221,8 +223,9 @@ def _for_views(calibration: Calibration, clean: Mapping[str, Sequence[Read]]) ->
         return calibration
     exact = [pair for reads in clean.values() for pair in view_sets([r for r in reads if r.truth.is_placed], 2)]
     fours = [four for reads in clean.values() for four in view_sets(reads, 4, 2)]
-    scores = np.array([chi2(one.posterior, other.posterior)[0] for one, other in pairs])
-    calibration = replace(calibration, usual_chi2=_rounded(quantile([scores], AGREEING)))
+    scores = [np.array([chi2(one.posterior, other.posterior)[0] for one, other in each]) for each in (pairs, exact)]
+    most, usual = (_rounded(quantile(scores, level)) for level in (FUSED, CLOSE))
+    calibration = replace(calibration, most_chi2=most, usual_chi2=usual)
 
     def fused(reads: Sequence[Read], with_rig: bool, trial: Calibration) -> Read:
         posterior = fuse([read.posterior for read in reads], true_transforms(reads) if with_rig else None, trial)
@@ -237,7 +240,7 @@ def _for_views(calibration: Calibration, clean: Mapping[str, Sequence[Read]]) ->
                 total += _aligned_error_mm(posterior, truth) + with_rig * unaligned_mm / 4
         return total
 
-    simplex = np.log(list(vars(ViewNoise()).values())) + np.vstack([np.zeros(5), 0.7 * np.eye(5)])
+    simplex = np.log(list(vars(ViewNoise()).values())) + 0.5 * np.eye(7, 6, -1)
     best = minimize(
         error_mm, simplex[0], method="Nelder-Mead", options={"maxfev": NOISE_TRIALS, "initial_simplex": simplex}
     )
@@ -256,8 +259,8 @@ def _for_views(calibration: Calibration, clean: Mapping[str, Sequence[Read]]) ->
         ]
         calibration = replace(
             calibration,
-            usual_gap=_rounded(MARGIN * quantile([np.array([ray_gap(*each) for each in seen])], AGREEING)),
-            usual_turn_deg=_rounded(MARGIN * quantile([turns_deg], AGREEING)),
+            most_gap=_rounded(MARGIN * quantile([np.array([ray_gap(*each) for each in seen])], FUSED)),
+            usual_turn_deg=_rounded(quantile([turns_deg], LEVEL)),
             triangulated_wrist=_rounded(quantile([np.array(depths)])),
         )
     return _with_factors(
