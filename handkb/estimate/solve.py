@@ -144,7 +144,8 @@ def keypoints(rig: Rig, camera: Camera, points_px: np.ndarray, sigmas_px: np.nda
 
 def keypoints_cost(misses: Float[np.ndarray, "42"]) -> float:
     """The negative log likelihood that goes with the misses of `keypoints`."""
-    return float(-(TAILS + 2) / 2 * np.log1p(-np.square(misses).reshape(21, 2).sum(-1) / (TAILS + 2)).sum())
+    shares = np.minimum(np.square(misses).reshape(21, 2).sum(-1) / (TAILS + 2), 1 - 1e-12)
+    return float(-(TAILS + 2) / 2 * np.log1p(-shares).sum())
 
 
 def collisions(rig: Rig) -> Term:

@@ -131,8 +131,9 @@ class Fuser:
         return gap + (one.side != other.side) if gap <= self._calibration.most_gap else np.inf
 
     def _is_one(self, n: int, one: Posterior, m: int, other: Posterior) -> bool:
-        same_pose = chi2(one, other)[0] <= self._calibration.most_chi2
-        return same_pose and not (self._rig and self._contradiction(n, one, m, other))
+        """Whether a hand that was read again as the other side now is the one that another view shows."""
+        turned = self._rig and self._turn_misses_deg(n, one, m, other)[0] > self._calibration.usual_turn_deg
+        return not turned and chi2(one, other)[0] <= self._calibration.most_chi2
 
     def _contradiction(self, n: int, one: Posterior, m: int, other: Posterior) -> str:
         """How two views of one hand contradict the rig, if they do: by the hand's own turn, or by their rays."""

@@ -34,7 +34,7 @@ class ViewNoise:
     across: Positive = 2.0
     along: Positive = 8.0
     """Multiples of each keypoint's own deviation, and of its depth's. A second view's rays tell depth far better."""
-    tilt_rad: Positive = 0.07
+    tilt_rad: Positive = 0.15
     shift_m: Positive = 0.0015
     zoom: Positive = 0.005
     """Of the hand's size in the picture, as a share, and of its turn there, in radians."""

@@ -19,7 +19,7 @@ from handkb.hand.conventions import Convention
 from handkb.imaging.album import Album
 from handkb.support.errors import InputError, unreadable
 from handkb.train.data.examples import Examples
-from handkb.train.data.labels import LabelledHand, Labels, Source
+from handkb.train.data.labels import RENDERED, LabelledHand, Labels, Source
 
 Version = Literal["gs", "hom", "sample", "auto"]
 VERSIONS: tuple[Version, ...] = ("gs", "hom", "sample", "auto")
@@ -108,7 +108,8 @@ def training_labels(root: Path) -> Labels:
     for sample in kept:
         label = LabelledHand.of_joints("right", joints_m[sample], Camera.from_matrix(intrinsics[sample]))
         photos |= {image_name(offset + sample): [label] for offset in offsets}
-    return Labels(folder, f"imported from {root.resolve().name}", photos, Source(convention_of(root)))
+    labeller = RENDERED if convention_of(root) == "open" else f"imported from {root.resolve().name}"
+    return Labels(folder, labeller, photos, Source(convention_of(root)))
 
 
 def convention_of(root: Path) -> Convention:

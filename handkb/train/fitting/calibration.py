@@ -1,6 +1,5 @@
 """A checkpoint's calibration. Photos, fused views and keypoints each get their factors by one conformal step."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -9,7 +8,6 @@ import numpy as np
 from scipy.optimize import minimize
 
 from handkb.estimate.estimator import HandEstimator
-from handkb.estimate.finish import LEVEL, radius
 from handkb.estimate.from_points import fit_joints, posterior_from_keypoints
 from handkb.estimate.fusion import chi2, fuse, ray_gap, turn_miss_deg
 from handkb.estimate.misfit import misfit
@@ -17,45 +15,38 @@ from handkb.estimate.posterior import Posterior
 from handkb.estimate.solve import refined
 from handkb.hand.conventions import joint_map
 from handkb.imaging.crop import Crop
-from handkb.runtime.calibration import Calibration, Factors, Source, ViewNoise
+from handkb.runtime.calibration import Calibration, ViewNoise
 from handkb.support.progress import track
 from handkb.support.threads import one_blas_thread
-from handkb.train.evaluation.conformal import FOLDS, blocks_of, quantile, reliable_radius_mm
+from handkb.train.evaluation.conformal import quantile
 from handkb.train.evaluation.metrics import aligned_errors_mm
 from handkb.train.evaluation.reads import (
     Read,
-    flexion_errors_deg,
     read_clean,
     read_occluded,
     true_transforms,
     view_sets,
 )
 from handkb.train.evaluation.samples import Sample
+from handkb.train.fitting.factors import MIN_SPLIT, rounded, with_factors
 
 Sets = Mapping[str, Sequence[Sample]]
-Groups = Mapping[tuple[str, str], Sequence[Read]]
-"""By set, and by what was done to its photos."""
 SEED = 1000
 """Of the occluders. The benchmarks' is 0."""
 RARE, MARGIN = 0.99, 1.5
 """What counts as rare, and how far beyond that an input is refused."""
-FUSED, CLOSE = 0.99, 0.72
-"""The shares of true pairs of views that are fused, and that agree closely enough to be "reliable"."""
-SHAPING_BLOCKS, MIN_SPLIT = (1, 3), 50
-"""These fifths of each set give the floors, and the others the factors. With fewer hands there are no floors."""
-FLOORS_MM, FLOORS_DEG, EVEN_COVERAGE = range(7), range(0, 14, 2), 30.0
-"""Those that are tried, and the loss for a group's squared miss of `LEVEL`."""
+FUSED, CLOSE, TURNED = 0.98, 0.67, 0.85
+"""The shares of true pairs of views that are fused, and whose poses and turns agree closely enough to be "reliable"."""
 NEAR_MISS_MM, MAX_CLOSED = 12.0, 0.02
 """Of the tips that are asked about and whose true gap is over the first, at most this share may be closed."""
 SHARES = (0.15, 0.2, 0.3, 0.4, 0.55, 0.75, 1.0)
 """Those that are tried for refinement."""
-MIN_PAIRS, NOISE_SETS, NOISE_TRIALS = 20, 120, 40
+MIN_INSTANTS, MIN_PAIRS, DRAWS = 9, 20, 4
+"""The least instants for views; the least exact pairs for rigs; the pairs that are drawn from each instant."""
+NOISE_SETS, NOISE_TRIALS = 120, 30
 DETECTED, GAPPED, MAX_NOISE, MAX_MISSING = 0.5, 0.2, 0.015, 0.4
 """How often keypoints are the landmark network's and not the true ones, and how often some are left out. The
 greatest noise, as a share of the hand's crop, and the greatest share of missing points."""
-_RAW = Factors(reliable_mm=1e5)
-"""Under it a hand has its bare bounds, and is "reliable" unless something other than a radius speaks against it."""
-_log = logging.getLogger(__name__)
 
 
 @one_blas_thread()
@@ -77,106 +68,12 @@ def calibrate(estimator: HandEstimator, sets: Sets, instants: Sets, occluded: bo
         fitted,
         fitted_on=", ".join(f"{name} ({len(each)} photos)" for name, each in sets.items())
         + ", clean and occluded" * occluded,
-        wrist=_rounded(wrist, Calibration.wrist),
-        usual_mm=_rounded(quantile([np.array([r.hand.epistemic_mm for r in each]) for each in groups.values()], RARE)),
+        wrist=rounded(wrist, Calibration.wrist),
+        usual_mm=rounded(quantile([np.array([r.hand.epistemic_mm for r in each]) for each in groups.values()], RARE)),
         usual_joint_misfit=_usual_joint_misfit(estimator, sets),
     )
-    fitted = _for_views(_with_factors(fitted, "photo", groups), clean)
+    fitted = _for_views(with_factors(fitted, "photo", groups), clean)
     return _for_keypoints(fitted, estimator, sets)
-
-
-def _rounded(value: float, otherwise: float = 1.0) -> float:
-    return max(round(float(value), 4), 1e-3) if np.isfinite(value) else otherwise
-
-
-def _with_factors(calibration: Calibration, source: Source, groups: Groups) -> Calibration:
-    """The one conformal step. It reports each fifth's coverage under a factor from the other fifths."""
-
-    def under(factors: Factors, groups: Groups) -> Groups:
-        trial = replace(calibration, factors={source: factors})
-        return {key: [Read.of(r.posterior, r.truth, trial) for r in reads] for key, reads in groups.items() if reads}
-
-    factors, rest, groups = _RAW, groups, under(_RAW, groups)
-    shaping, others = (_of_blocks(groups, is_shaping) for is_shaping in (True, False))
-    if shaping and _independent(groups) >= MIN_SPLIT:
-        factors, rest = _with_floors(list(shaping.values())), others
-    ratios = {key: _ratios(reads) for key, reads in under(factors, rest).items()}
-    for name in ("joint", "depth", "keypoint", "angle", "pinch"):
-        factor = quantile([each[name] for each in ratios.values()], LEVEL, _independent(rest))
-        factors = replace(factors, **{name: _rounded(factor)})  # type: ignore[arg-type]
-    for key, own in ratios.items():
-        shares = [
-            f"{name} {_held_out_coverage(own[name], [x[name] for x in ratios.values()]):.1%}"
-            for name in ("joint", "angle")
-        ]
-        _log.info(f"coverage from {source} in held-out blocks of {', '.join(key)}: {', '.join(shares)}")
-    candidates: dict[str, list[tuple[float, float]]] = {name: [] for name, _ in groups}
-    for (name, _), reads in under(factors, groups).items():
-        candidates[name] += [
-            (r.hand.joint_radius_mm.mean(), r.errors_mm().mean()) for r in reads if r.hand.verdict == "reliable"
-        ]
-    promised = [reliable_radius_mm(*np.reshape(pairs, (-1, 2)).T) or 0.0 for pairs in candidates.values()]
-    return replace(
-        calibration, factors=calibration.factors | {source: replace(factors, reliable_mm=min(promised) or None)}
-    )
-
-
-def _independent(groups: Groups) -> int:
-    """All photos of one instant count as one, and so do all copies of one photo."""
-    return len(
-        {
-            (name, r.truth.name if r.truth.instant is None else r.truth.instant)
-            for (name, _), reads in groups.items()
-            for r in reads
-        }
-    )
-
-
-def _of_blocks(groups: Groups, shaping: bool) -> Groups:
-    chosen = {key: [r for r in reads if (r.truth.block in SHAPING_BLOCKS) == shaping] for key, reads in groups.items()}
-    return {key: reads for key, reads in chosen.items() if reads}
-
-
-def _held_out_coverage(own: np.ndarray, sets: Sequence[np.ndarray]) -> float:
-    bounds = np.array([quantile([each[blocks_of(len(each)) != n] for each in sets]) for n in range(FOLDS)])
-    return float(np.mean(own <= bounds[blocks_of(len(own)), None]))
-
-
-def _reaches_deg(reads: Sequence[Read]) -> np.ndarray:
-    """Of the flexions' intervals, before a limit cuts them."""
-    return np.array([np.hypot(r.hand.epistemic.angle_deg, r.hand.aleatoric.angle_deg)[:, 0] for r in reads])
-
-
-def _ratios(reads: Sequence[Read]) -> dict[str, np.ndarray]:
-    """Each kind of error over its bound, with a row for each hand. It is NaN where the truth is not known."""
-    gaps_mm, _, high_mm = np.array([list(r.hand.pinch_mm.values()) for r in reads]).transpose(2, 0, 1)
-    return {
-        "joint": np.array([r.errors_mm() / r.hand.joint_radius_mm for r in reads]),
-        "depth": np.abs([r.misses_mm()[:, 2] / r.hand.depth_radius_mm for r in reads]),
-        "keypoint": np.array([r.errors_px() / r.hand.keypoint_radius_px for r in reads]),
-        "angle": np.abs(flexion_errors_deg(reads)) / _reaches_deg(reads),
-        "pinch": np.abs([r.true_gaps_mm() for r in reads] - gaps_mm) / (high_mm - gaps_mm),
-    }
-
-
-def _with_floors(groups: Sequence[Sequence[Read]]) -> Factors:
-    covariances = [np.array([read.hand.joint_covariance_mm2 for read in reads]) for reads in groups]
-    sigmas_deg = [np.degrees([read.posterior.angle_sigmas[:, 0] for read in reads]) for reads in groups]
-    errors_mm = [np.array([read.errors_mm() for read in reads]) for reads in groups]
-    errors_deg = [np.abs(flexion_errors_deg(reads)) for reads in groups]
-    floor_mm = min(FLOORS_MM, key=lambda x: _loss(errors_mm, [radius(each + x**2 * np.eye(3)) for each in covariances]))
-    floor_deg = min(FLOORS_DEG, key=lambda x: _loss(errors_deg, [np.hypot(each, x) for each in sigmas_deg]))
-    return replace(_RAW, floor_mm=floor_mm, floor_deg=floor_deg)
-
-
-def _loss(errors: Sequence[np.ndarray], spreads: Sequence[np.ndarray]) -> float:
-    """Under the factor that covers nine in ten of all groups: the pinball loss, and how unlike their coverages are."""
-    factor, total = quantile(list(map(np.divide, errors, spreads))), 0.0
-    for own, spread in zip(errors, spreads, strict=True):
-        excess = own - factor * spread
-        total += np.maximum(LEVEL * excess, (LEVEL - 1) * excess).mean() / (own.mean() + 1e-9)
-        total += EVEN_COVERAGE * (np.mean(excess <= 0) - LEVEL) ** 2
-    return total
 
 
 def _for_refinement(calibration: Calibration, sets: Sequence[Sequence[Read]], has_touches: bool) -> Calibration:
@@ -213,61 +110,71 @@ def _usual_joint_misfit(estimator: HandEstimator, sets: Sets) -> float:
         rare += [
             misfit(s.joints_m, fit_joints(rig, s.joints_m, s.side, joint_map(rig.name, "mano"))[2]) for s in chosen
         ]
-    return _rounded(max(MARGIN * max(rare), Calibration.usual_joint_misfit))
+    return rounded(max(MARGIN * max(rare), Calibration.usual_joint_misfit))
 
 
 def _for_views(calibration: Calibration, clean: Mapping[str, Sequence[Read]]) -> Calibration:
     """The limits of agreement, the views' noise, and the factors. Only exact labels say where the cameras stood."""
-    pairs = [pair for reads in clean.values() for pair in view_sets(reads, 2, 4)]
-    if len(pairs) < MIN_PAIRS:
+    pairs = [pair for reads in clean.values() for pair in view_sets(reads, 2, DRAWS)]
+    if len(pairs) < MIN_INSTANTS * DRAWS:
         return calibration
     exact = [pair for reads in clean.values() for pair in view_sets([r for r in reads if r.truth.is_placed], 2)]
-    fours = [four for reads in clean.values() for four in view_sets(reads, 4, 2)]
+    fours = [four for reads in clean.values() for four in view_sets(reads, 4, DRAWS // 2)]
     scores = [np.array([chi2(one.posterior, other.posterior)[0] for one, other in each]) for each in (pairs, exact)]
-    most, usual = (_rounded(quantile(scores, level)) for level in (FUSED, CLOSE))
-    calibration = replace(calibration, most_chi2=most, usual_chi2=usual)
+    most, usual = (rounded(quantile(scores, level)) for level in (FUSED, CLOSE))
+    calibration, exact = replace(calibration, most_chi2=most, usual_chi2=usual), exact * (len(exact) >= MIN_PAIRS)
+    if exact:
+        turns_deg = np.array([turn_miss_deg(x[0].posterior, x[1].posterior, true_transforms(x)[1]) for x in exact])
+        gaps = np.array([ray_gap([read.posterior for read in pair], true_transforms(pair)) for pair in exact])
+        calibration = replace(
+            calibration,
+            most_gap=rounded(MARGIN * quantile([gaps], FUSED), Calibration.most_gap),
+            usual_turn_deg=rounded(quantile([turns_deg], TURNED)),
+            noise=ViewNoise(tilt_rad=rounded(np.radians(np.median(turns_deg)) / 2**0.5)),
+        )
+    calibration = replace(calibration, noise=_view_noise(calibration, pairs, exact))
+    kinds = {"two views": (pairs, False), "four views": (fours, False), "two calibrated views": (exact, True)}
+    fused = {name: [_fused(each, with_rig, calibration) for each in sets] for name, (sets, with_rig) in kinds.items()}
+    depths = [
+        abs(np.log(p.joints_m[0, 2] / truth.joints_m[0, 2])) / p.wrist_reach
+        for p, truth in fused["two calibrated views"]
+    ]
+    calibration = replace(calibration, triangulated_wrist=rounded(quantile([np.array(depths)])))
+    groups = {
+        ("instants", name): [Read.of(*x, calibration) for x in each if x[0].source == "views"]
+        for name, each in fused.items()
+    }
+    return with_factors(calibration, "views", groups) if any(groups.values()) else calibration
 
-    def fused(reads: Sequence[Read], with_rig: bool, trial: Calibration) -> Read:
-        posterior = fuse([read.posterior for read in reads], true_transforms(reads) if with_rig else None, trial)
-        return Read(posterior, None, reads[0].truth)  # type: ignore[arg-type]
+
+def _fused(reads: Sequence[Read], with_rig: bool, calibration: Calibration) -> tuple[Posterior, Sample]:
+    transforms = true_transforms(reads) if with_rig else None
+    return fuse([read.posterior for read in reads], transforms, calibration), reads[0].truth
+
+
+def _view_noise(
+    calibration: Calibration, pairs: Sequence[Sequence[Read]], exact: Sequence[Sequence[Read]]
+) -> ViewNoise:
+    """That with the least aligned error. With a rig, a quarter of the unaligned one is added.
+
+    The tilt stays as it was measured: cameras that stand far apart would not punish a search for trusting it too much.
+    """
+    start = {name: value for name, value in vars(calibration.noise).items() if name != "tilt_rad"}
+
+    def noise(logs: np.ndarray) -> ViewNoise:
+        return replace(calibration.noise, **dict(zip(start, map(rounded, np.exp(logs)), strict=True)))
 
     def error_mm(logs: np.ndarray) -> float:
-        """The aligned error. With a rig, a quarter of the unaligned one is added."""
-        trial, total = replace(calibration, noise=ViewNoise(*np.exp(logs))), 0.0
+        trial, total = replace(calibration, noise=noise(logs)), 0.0
         for with_rig, sets in ((False, pairs), (True, exact)):
-            for posterior, _, truth in (fused(each, with_rig, trial) for each in sets[:: len(sets) // NOISE_SETS + 1]):
+            for posterior, truth in (_fused(each, with_rig, trial) for each in sets[:: len(sets) // NOISE_SETS + 1]):
                 unaligned_mm = 1000 * np.linalg.norm(_mapped_m(posterior, truth) - truth.joints_m, axis=-1).mean()
                 total += _aligned_error_mm(posterior, truth) + with_rig * unaligned_mm / 4
         return total
 
-    simplex = np.log(list(vars(ViewNoise()).values())) + 0.5 * np.eye(7, 6, -1)
-    best = minimize(
-        error_mm, simplex[0], method="Nelder-Mead", options={"maxfev": NOISE_TRIALS, "initial_simplex": simplex}
-    )
-    calibration = replace(calibration, noise=ViewNoise(*map(_rounded, np.exp(best.x))))
-    kinds = {"two views": (pairs, False), "four views": (fours, False), "two calibrated views": (exact, True)}
-    groups = {
-        ("instants", name): [fused(each, with_rig, calibration) for each in sets]
-        for name, (sets, with_rig) in kinds.items()
-    }
-    if len(exact) >= MIN_PAIRS:
-        seen = [([read.posterior for read in pair], true_transforms(pair)) for pair in exact]
-        turns_deg = np.array([turn_miss_deg(views[0], views[1], transforms[1]) for views, transforms in seen])
-        depths = [
-            abs(np.log(p.joints_m[0, 2] / truth.joints_m[0, 2])) / p.wrist_reach
-            for p, _, truth in groups["instants", "two calibrated views"]
-        ]
-        calibration = replace(
-            calibration,
-            most_gap=_rounded(MARGIN * quantile([np.array([ray_gap(*each) for each in seen])], FUSED)),
-            usual_turn_deg=_rounded(quantile([turns_deg], LEVEL)),
-            triangulated_wrist=_rounded(quantile([np.array(depths)])),
-        )
-    return _with_factors(
-        calibration,
-        "views",
-        {key: [r for r in reads if r.posterior.source == "views"] for key, reads in groups.items()},
-    )
+    simplex = np.log(list(start.values())) + 0.5 * np.eye(len(start) + 1, len(start), -1)
+    options = {"maxfev": NOISE_TRIALS, "initial_simplex": simplex}
+    return noise(minimize(error_mm, simplex[0], method="Nelder-Mead", options=options).x)
 
 
 def _for_keypoints(calibration: Calibration, estimator: HandEstimator, sets: Sets) -> Calibration:
@@ -292,8 +199,6 @@ def _for_keypoints(calibration: Calibration, estimator: HandEstimator, sets: Set
     if not groups:
         return calibration
     usual = (
-        _rounded(quantile([np.array(misfits)], RARE))
-        if len(misfits) >= MIN_SPLIT
-        else Calibration.usual_keypoint_misfit
+        rounded(quantile([np.array(misfits)], RARE)) if len(misfits) >= MIN_SPLIT else Calibration.usual_keypoint_misfit
     )
-    return _with_factors(replace(calibration, usual_keypoint_misfit=usual), "keypoints", groups)
+    return with_factors(replace(calibration, usual_keypoint_misfit=usual), "keypoints", groups)

@@ -94,8 +94,9 @@ def _fit(head: FindingHead | CoverHead, examples: Tensors, steps: int) -> Tensor
 
 
 def _report(question: str, odds: Tensor, truth: Tensor) -> None:
-    yes, no = (100 * (odds[truth == value] > 0).float().mean() for value in (1, 0))
-    _log.info(f"{question}, held out: yes to {yes:.1f} % of the true and {no:.1f} % of the false")
+    if (truth == 1).any() and (truth == 0).any():
+        yes, no = (100 * (odds[truth == value] > 0).float().mean() for value in (1, 0))
+        _log.info(f"{question}, held out: yes to {yes:.1f} % of the true and {no:.1f} % of the false")
 
 
 class _FramerExamples:
