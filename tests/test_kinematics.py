@@ -1,19 +1,20 @@
-"""The Jacobians against autograd, and what is built on them: refinement, contact and carried variances."""
+"""The Jacobians against autograd and finite differences; contact and coupling against the mesh."""
 
 import numpy as np
 import pytest
 import torch
-from handkb.estimate.refinement import Keypoints, Placement, fit_to_keypoints, resolve_collisions
-from handkb.estimate.spreads import through_kinematics
-from handkb.runtime.ensemble import EnsembleOutput
 from measures.penetration import Penetration
+from scipy.optimize import least_squares
+from scipy.spatial.transform import Rotation
 
+from handkb.estimate.posterior import DIRECTION_RAD, affine, angle_gain, angle_sigmas
+from handkb.estimate.solve import in_contact
 from handkb.hand.alignment import align
-from handkb.hand.camera import Camera
 from handkb.hand.contact import Spheres
 from handkb.hand.gestures import gesture
-from handkb.hand.kinematics import Twists
+from handkb.hand.kinematics import unaligned
 from handkb.hand.rig import OpenRig
+from handkb.hand.skeleton import KEYPOINT_PARENTS
 from handkb.networks.hand_model import TorchRig
 from handkb.networks.mano import Mano
 from handkb.train.task import contact, coupling
@@ -42,10 +43,7 @@ def test_the_jacobian_is_autograds(open_hand, mano_file, model):
     exact = torch.func.jacrev(lambda pose: hand.skeleton(pose, torch.zeros(10)).keypoints_m)(
         torch.tensor(at.pose).float()
     )
-    ours, exact = (
-        Twists.at(rig.axes, at.joints_m, at.bone_rotations).jacobian(at.joints_m),
-        exact.flatten(2).numpy(),
-    )
+    ours, exact = rig.jacobian(at), exact.flatten(2).numpy()
     # MANO regresses its joints from the skin, so they do not follow the bones exactly.
     assert np.linalg.norm(ours - exact) / np.linalg.norm(exact) < (1e-4 if model == "open" else 0.2)
 
@@ -76,55 +74,65 @@ def test_coupling_forbids_a_bent_tip_on_a_straight_finger():
 
 
 def test_crossed_fingers_are_separated_and_others_left_alone(rig, crossed):
-    variances = np.full(45, 0.01)
-    mended = resolve_collisions(crossed, variances, rig)
+    no_touch = np.full((15, 3), 0.1), np.full(4, -np.inf), np.zeros(4)
+    mended = in_contact(rig, crossed, *no_touch)
     assert Penetration().depth_mm(rig.skin(mended)) < 3
     assert np.abs(mended.joints_m - crossed.joints_m)[13:].max() < 0.004
-    assert resolve_collisions(free := rig.within_limits(gesture("spread")), variances, rig) is free
+    assert in_contact(rig, free := rig.within_limits(gesture("spread")), *no_touch) is free
+
+
+def test_the_jacobian_by_the_shape_is_autograds(open_hand, rig):
+    at = rig.skeleton(gesture("grasp"), np.random.default_rng(0).normal(size=10))
+    pose, shape = (torch.tensor(part).float() for part in at[:2])
+    exact = torch.func.jacrev(lambda shape: open_hand.skeleton(pose, shape).keypoints_m)(shape)
+    np.testing.assert_allclose(rig.body_jacobian(at)[..., 45:], exact, atol=1e-6)
+
+
+def test_what_alignment_leaves_of_a_small_move_is_what_procrustes_leaves(rig):
+    joints_m = rig.skeleton(gesture("grasp"), SHAPE).joints_m + [0.1, -0.2, 0.6]
+    move_m = 1e-6 * (np.random.default_rng(0).normal(size=(21, 3)) + np.cross([9, 20, -7], joints_m) + 8 * joints_m)
+    left_m = unaligned(move_m.reshape(63, 1), joints_m).reshape(21, 3)
+    np.testing.assert_allclose(left_m, align(joints_m + move_m, joints_m) - joints_m, atol=1e-9)
+
+
+def directions(joints_m):
+    bones_m = (joints_m - joints_m[list(KEYPOINT_PARENTS)])[1:]
+    return bones_m / np.linalg.norm(bones_m, axis=-1, keepdims=True)
+
+
+def fitted_angles(rig, start, joints_m):
+    """SciPy's fit of the angles and the turn to the bones' directions. An angle is as likely anywhere in its range."""
+    sigmas = np.append((rig.high_rad - rig.low_rad) / 12**0.5, [1, 1, 1])
+
+    def misses(step):
+        ours = directions(rig.skeleton(start.pose + step[:45].reshape(15, 3), SHAPE).joints_m)
+        return np.append(
+            (Rotation.from_rotvec(step[45:]).apply(ours) - directions(joints_m)) / DIRECTION_RAD, step / sigmas
+        )
+
+    return least_squares(misses, np.zeros(48), gtol=1e-14).x[:45]
+
+
+@pytest.mark.parametrize("name", ["spread", "grasp"])
+def test_the_angles_gain_is_the_slope_of_a_fit_to_moved_joints(rig, name):
+    """The Jacobian takes abduction about the twisted bone's axis, so it is exact only without a twist."""
+    at, move_m = rig.skeleton(gesture(name) * [1, 1, 0], SHAPE), np.random.default_rng(0).normal(0, 1e-5, (21, 3))
+    fitted = fitted_angles(rig, at, at.joints_m + move_m)
+    np.testing.assert_allclose(angle_gain(rig, at)[0] @ move_m.ravel(), fitted, atol=0.01 * np.abs(fitted).max())
+
+
+def test_no_joint_shows_the_twist_of_a_last_bone(rig):
+    unseen = np.sqrt(angle_gain(rig, rig.skeleton(gesture("spread"), SHAPE))[1]).reshape(15, 3)
+    np.testing.assert_allclose(np.degrees(unseen[5::3, 2]), 6 / 12**0.5, rtol=0.02)  # Uniform within 3° either way.
+    assert np.degrees(unseen[3:, 0]).max() < 1
 
 
 @pytest.mark.parametrize("mirror", [1, -1])
-def test_a_step_towards_keypoints_mends_a_finger_but_not_an_unseen_one(rig, mirror):
-    camera, true = Camera(600, 600, 320, 240), rig.skeleton(gesture("relaxed"), SHAPE)
-    placement = Placement(np.array([[0, 0, mirror], [0, 1, 0], [-1.0, 0, 0]]), np.array([0.1, 0.05, 0.4]))
-    seen_px = camera.project(true.joints_m @ placement.linear.T + placement.translation_m)
-    start = true.pose.copy()
-    start[[3, 12], 0] += 0.2
-    sigmas_px = np.where(np.arange(21) > 17, np.inf, 1.0)
-    pose, moved = fit_to_keypoints(
-        Keypoints(seen_px, sigmas_px), rig.skeleton(start, SHAPE), placement, np.full(45, 0.04), rig, camera
-    )
-    after_px = camera.project(rig.skeleton(pose, SHAPE).joints_m @ moved.linear.T + moved.translation_m)
-    before_px = camera.project(rig.skeleton(start, SHAPE).joints_m @ placement.linear.T + placement.translation_m)
-    assert np.linalg.norm(after_px[8] - seen_px[8]) < 0.2 * np.linalg.norm(before_px[8] - seen_px[8])
-    assert pose[12, 0] == pytest.approx(start[12, 0], abs=1e-6)
-
-
-def answer_around(rig, pose, members, sigma=0.03):
-    mean, each = rig.skeleton(pose, SHAPE), [rig.skeleton(member, SHAPE) for member in members]
-    sigmas, count = np.full((len(each), 21), sigma), len(each)
-    rest = (np.tile(np.eye(3), (count, 1, 1)), np.full((count, 1), 8.0), np.zeros((count, 21, 2)), sigmas, sigmas)
-    joints_m = np.stack([member.joints_m for member in each])
-    return EnsembleOutput(mean, np.array(members), joints_m, *rest), each
-
-
-def test_carried_variances_are_those_of_the_members_own_meshes(rig):
-    pose = gesture("relaxed")
-    answer, members = answer_around(
-        rig, pose, pose + np.random.default_rng(0).normal(0, [0.03, 0.01, 0.01], (40, 15, 3))
-    )
-    epistemic, _ = through_kinematics(answer, np.zeros(21), rig)
-    meshes = np.stack([align(member.joints_m, answer.mean.joints_m, also=rig.skin(member)) for member in members])
-    sampled = np.sqrt(np.square(meshes - rig.skin(answer.mean)).sum(-1).mean(0))
-    assert np.median(np.abs(np.sqrt(epistemic.vertices) / sampled - 1)) < 0.05
-
-
-def test_a_hidden_finger_alone_grows_and_mostly_in_depth_when_it_faces_the_camera(rig):
-    pose, hidden = gesture("spread"), np.isin(np.arange(21), [10, 11, 12]).astype(float)
-    answer, _ = answer_around(rig, pose, [pose] * 2)
-    seen, unseen = (through_kinematics(answer, joints, rig)[1] for joints in (np.zeros(21), hidden))
-    growth = np.sqrt(unseen.joints / seen.joints)
-    assert growth[12] > 2 * growth[[4, 8, 16, 20]].max()
-    assert unseen.depths[12] > 0.7 * unseen.joints[12]
-    assert np.linalg.norm(rig.skin(answer.mean)[unseen.vertices.argmax()] - answer.mean.joints_m[12]) < 0.012
-    assert unseen.angles[6, 0] > 4 * seen.angles[6, 0]
+def test_one_unsure_angle_comes_back_from_the_scatter_of_its_joints(rig, mirror):
+    poses, linear = np.tile(gesture("relaxed"), (500, 1, 1)), 1.3 * Rotation.random(random_state=0).as_matrix() * mirror
+    poses[:, 7, 0] += np.random.default_rng(0).normal(0, 0.1, 500)
+    at = rig.skeleton(gesture("relaxed"), SHAPE)
+    drawn_m = align(rig.skeleton(poses, np.zeros((500, 10))).joints_m, at.joints_m) @ linear.T
+    sigmas = angle_sigmas(rig, at, affine(linear, np.zeros(3)), np.cov(drawn_m.reshape(500, 63).T))
+    assert sigmas[7, 0] == pytest.approx(poses[:, 7, 0].std(), rel=0.05)
+    assert np.delete(sigmas[3:, 0], 4).max() < 0.02
