@@ -71,7 +71,7 @@ def test_evaluate_uses_the_convention_that_a_set_or_its_path_names(estimator, ex
     arrays = {"names": ["spread.jpg"], "side": "right", "joints_m": [hand.joints_as("mano")]}
 
     def scores(path):
-        assert run("evaluate", path, "--out", tmp_path / "scores.json") == 0
+        assert run("evaluate", path, "--out", tmp_path / "scores.json", "--overwrite") == 0
         return json.loads((tmp_path / "scores.json").read_text())["sets"][str(tmp_path)]["cropped, side given"]
 
     np.savez(tmp_path / "truth.npz", **arrays)

@@ -1,7 +1,6 @@
 import cv2
 import numpy as np
 import pytest
-from handkb.detect.palms import PalmDetector
 
 from handkb import HandEstimator
 from handkb.detect.detector import HandDetector, tiles
@@ -34,20 +33,20 @@ def test_small_hands_in_a_large_photo_are_found_by_the_thorough_search(phone):
         small,
         small[:, ::-1],
     )
-    assert PalmDetector()(photo, Crop.whole(photo), 0.3) == []
+    assert estimator.detector.palms(photo, Crop.whole(photo), 0.3) == []
     left, right = sorted(estimator.predict(photo), key=lambda hand: hand.side)
     assert (left.side, right.side) == ("left", "right")
     assert np.linalg.norm(right.keypoints_px - [2900, 500] - near.keypoints_px, axis=-1).mean() < 4
 
 
 def test_tight_crops_that_the_detector_misses_are_found_with_a_margin(estimator, data):
-    detector, missed = PalmDetector(), []
+    missed = []
     for path in sorted((data / "eval/realworld/images").iterdir())[::8]:
         pixels = read_photo(path).pixels
         points = estimator.predict(pixels)[0].keypoints_px
         (left, top), (right, bottom) = points.min(0).clip(0).astype(int), points.max(0).astype(int)
         tight = pixels[top:bottom, left:right]
-        if not detector(tight, Crop.whole(tight), 0.5):
+        if not estimator.detector.palms(tight, Crop.whole(tight), 0.5):
             missed.append(tight)
     assert len(missed) >= 4
     assert np.mean([len(estimator.predict(tight)) == 1 for tight in missed]) > 0.7

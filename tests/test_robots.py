@@ -8,9 +8,9 @@ from itertools import islice
 import numpy as np
 import pytest
 from conftest import CLIP_GAP, run
-from handkb.estimate.pinch import Contacts, closed
 
 from handkb import InputError, Retargeter, RobotHand, read_video
+from handkb.estimate.solve import in_contact
 from handkb.hand.gestures import gesture
 
 pytest.importorskip("dex_retargeting", reason="needs the robots extra: Python 3.11 or 3.12, and not Windows")
@@ -50,8 +50,8 @@ def file(tmp_path):
 
 @pytest.fixture(scope="module")
 def hands(estimator):
-    rig, contacts = estimator.rig, Contacts(np.array([1.0, 0, 0, 0]), np.full(4, 0.01))
-    pinch = closed(rig.within_limits(gesture("pinch")), contacts, np.full(45, 0.05), rig)
+    rig, contacts = estimator.rig, (np.array([1.0, 0, 0, 0]), np.full(4, 0.01))
+    pinch = in_contact(rig, rig.within_limits(gesture("pinch")), np.full((15, 3), 0.05**0.5), *contacts)
     skeletons = {"pinch": pinch, "spread": rig.within_limits(gesture("spread"))}
     return {name: estimator.from_joints(each.joints_m, "right", "open") for name, each in skeletons.items()}
 

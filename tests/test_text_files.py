@@ -110,8 +110,9 @@ def test_a_manifest_and_a_runs_settings_survive_an_editor(tmp_path, save):
 
 def test_a_setting_as_text_and_an_old_encoding_are_named(tmp_path):
     manifest = json.loads((find_checkpoint("default") / "manifest.json").read_text())
-    (tmp_path / "manifest.json").write_text(json.dumps(manifest | {"calibration": {"joint": "2.5"}}))
-    with pytest.raises(CheckpointError, match="manifest.json.*positive numbers, not '2.5'"):
+    manifest["fitted"]["calibration"]["factors"] = {"photo": {"joint": "2.5"}}
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(CheckpointError, match="manifest.json.*`float`, got `str`.*factors.*joint"):
         read_manifest(tmp_path)
     for encoding in ("cp1252", "utf-16"):
         (tmp_path / "a.jsonl").write_text('{"format": 1, "photos": "é"}', encoding)
