@@ -1,39 +1,14 @@
-"""The error model, split conformal prediction, and the promise of "reliable", for photos and for keypoints."""
-
-from dataclasses import replace
+"""Bounds and the promise of "reliable" on photos that nothing was fitted to; and keypoints that are no hand."""
 
 import numpy as np
 import pytest
-from handkb.train.evaluation.error_learning import ErrorExamples, learn
-from measures import trust
-from scipy.stats import norm
+from scipy.linalg import orthogonal_procrustes
+from scipy.stats import spearmanr
 
-from handkb import HandEstimator
 from handkb.estimate.misfit import ORDERS
-from handkb.hand.alignment import align
-from handkb.runtime import error_model
-from handkb.train.evaluation import calibration, conformal
-from handkb.train.evaluation.reads import read_clean
+from handkb.hand.skeleton import bone_length_m
+from handkb.train.evaluation.scoring import cameras
 from handkb.train.evaluation.truth import read_truth
-
-
-def test_the_error_model_learns_the_quantiles_of_errors_whose_scale_a_cue_gives():
-    random = np.random.default_rng(0)
-    joints, hand = random.normal(size=(1500, 21, 3)), random.normal(size=(1500, 2))
-    scales = 8 * np.exp(0.4 * joints[..., 0] + 0.3 * hand[:, 1:])
-    errors = scales[..., None] * np.abs(random.normal(size=(1500, 21, 7)))
-    weights = error_model.from_text(learn(ErrorExamples(joints[:1200], hand[:1200], errors[:1200]), steps=250))
-    bounds = np.exp(error_model.log_quantiles(weights, joints[1200:], hand[1200:]))[..., 0]
-    assert np.median(np.abs(np.log(bounds / (norm.ppf(0.95) * scales[1200:])))) < 0.15
-
-
-def test_the_promised_radius_is_the_last_that_keeps_the_promise():
-    radii_mm, errors_mm = np.arange(1.0, 101), np.where(np.arange(100) < 60, 5.0, 20.0)
-    assert conformal.reliable_radius_mm(radii_mm, errors_mm) == 61  # (1 + 1) / (61 + 2) < 4 % < (2 + 1) / (62 + 2)
-    assert conformal.reliable_radius_mm(radii_mm[:10], errors_mm[:10]) is None
-    too_few = (np.array([30.0, 40.0]), np.array([5.0, 20.0]))
-    assert conformal.reliable_on_all_mm([(radii_mm, errors_mm), too_few]) == 39.99
-    assert conformal.reliable_on_all_mm([too_few]) is None
 
 
 @pytest.fixture(scope="module")
@@ -43,31 +18,62 @@ def photos(data):
     return truth.where(np.arange(len(truth.photos)) % 4 == 0)
 
 
-def test_error_bars_hold_and_rank_errors_on_photos_that_nothing_was_fitted_to(estimator, photos):
-    reads = list(read_clean(estimator, photos))
-    errors_mm, radii_mm = np.array([(read.errors_mm(), read.hand.joint_radius_mm) for read in reads]).swapaxes(0, 1)
-    assert 0.85 < np.mean(errors_mm <= radii_mm) < 0.96
-    reliable = np.array([read.hand.verdict == "reliable" for read in reads])
-    assert reliable.mean() > 0.3 and errors_mm[reliable].mean() < 0.8 * errors_mm[~reliable].mean()
-    ours, constant = map(float, dict(trust.radius_figures(reads))[trust.RANKS].split(";"))
+@pytest.fixture(scope="module")
+def hands(estimator, photos):
+    assert "freihand_test" not in estimator.calibration.fitted_on
+    return [estimator.predict(photo, cropped=True, side="right")[0] for photo in photos.photos]
+
+
+def misses_mm(hands, truths_m):
+    """After SciPy's similarity alignment with the truth, along each hand's own axes."""
+    misses = []
+    for hand, true_m in zip(hands, truths_m, strict=True):
+        ours, true = (1000 * (each - each.mean(0)) for each in (hand.joints_as("mano"), true_m))
+        turn, overlap = orthogonal_procrustes(ours, true)
+        misses.append(ours * overlap / np.square(ours).sum() - true @ turn.T)
+    return np.array(misses)
+
+
+def stacked(hands, name):
+    return np.array([getattr(hand, name) for hand in hands])
+
+
+def test_radii_hold_nine_joints_in_ten_and_rank_their_errors(hands, photos):
+    errors_mm, radii_mm = np.linalg.norm(misses_mm(hands, photos.joints_m), axis=-1), stacked(hands, "joint_radius_mm")
+    assert 0.87 < np.mean(errors_mm <= radii_mm) < 0.95
+    by_joint_mm = np.broadcast_to(errors_mm.mean(0), errors_mm.shape)
+    ours, constant = (spearmanr(each.ravel(), errors_mm.ravel()).statistic for each in (radii_mm, by_joint_mm))
     assert ours > constant + 0.05
 
 
-def test_the_photos_that_shape_the_formula_do_not_set_its_factor(estimator, photos):
-    """So errors that are doubled in the other photos double the factor, and leave the shape as it was."""
-    raw = replace(estimator.calibration, error_model="", floors=(0.5, 0.5, 0.5), growth=1.0)
-    reader = HandEstimator()
-    reader.calibration = calibration.unscaled(raw)
-    reads = list(read_clean(reader, photos.where(np.arange(len(photos.photos)) < 60)))
+def test_the_bounds_of_depths_and_of_pixels_hold(hands, photos):
+    depths_mm = np.abs(misses_mm(hands, photos.joints_m)[..., 2])
+    errors_px = np.linalg.norm([hand.keypoints_as("mano") for hand in hands] - photos.keypoints_px, axis=-1)
+    assert 0.85 < np.mean(depths_mm <= stacked(hands, "depth_radius_mm")) < 0.96
+    assert 0.85 < np.mean(errors_px <= stacked(hands, "keypoint_radius_px")) < 0.96
 
-    def worse(read):
-        joints_m = read.hand.joints_as(read.convention)
-        truth_m = 2 * read.truth_m - align(joints_m, read.truth_m)
-        return read if read.block in calibration.SHAPING_BLOCKS else read._replace(truth_m=truth_m)
 
-    one, other = (calibration.fit_calibration(raw, {("set", ""): r}, "set")[0] for r in (reads, [*map(worse, reads)]))
-    assert (one.floors, one.disagreement) == (other.floors, other.disagreement) != (raw.floors, raw.disagreement)
-    assert other.joint == pytest.approx(2 * one.joint, rel=0.1)
+def test_the_interval_of_the_wrists_depth_holds(estimator, hands, photos):
+    """MANO's joints make a hand 3 % shorter than ours do, so the true length is first given in our terms."""
+    inside = []
+    for hand, photo, lens, true_m in zip(hands, photos.photos, cameras(photos), photos.joints_m, strict=True):
+        length_m = bone_length_m(true_m) * hand.length_m / bone_length_m(hand.joints_as("mano"))
+        (placed,) = estimator.predict(photo, cropped=True, side="right", camera=lens, hand_length_m=length_m)
+        inside.append(placed.wrist_depth_m.low < true_m[0, 2] < placed.wrist_depth_m.high)
+    assert 0.85 < np.mean(inside) < 0.98
+
+
+def test_the_covariance_knows_the_direction_of_the_error(hands, photos):
+    _, axes = np.linalg.eigh(stacked(hands, "joint_covariance_mm2"))
+    shortest, _, longest = np.abs(np.einsum("nja,njab->njb", misses_mm(hands, photos.joints_m), axes)).mean((0, 1))
+    assert longest > 1.4 * shortest
+
+
+def test_reliable_keeps_its_promise(hands, photos):
+    errors_mm = np.linalg.norm(misses_mm(hands, photos.joints_m), axis=-1).mean(1)
+    reliable = stacked(hands, "verdict") == "reliable"
+    assert reliable.mean() > 0.3 and errors_mm[reliable].mean() < 0.8 * errors_mm[~reliable].mean()
+    assert np.mean(errors_mm[reliable] > 12) <= 0.04
 
 
 def test_keypoints_that_no_hand_explains_are_never_reliable(estimator, photos):

@@ -1,146 +1,158 @@
-"""Error bars, verdicts and their calibration, and the occlusion benchmark that checks them."""
+"""A hand's covariance, the bounds that come from it, and its verdict."""
 
-import html
 import json
-import re
-import runpy
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from conftest import ROOT
-from occluded import figures
-from occluded.trials import Cell, Doubts, Trial, held_out_radii
-from PIL import Image
-from scipy.stats import chi
+from conftest import run
+from scipy.spatial.transform import Rotation
 
-from handkb import HandEstimator
-from handkb.cli.main import main
+from handkb import Camera, HandEstimator
+from handkb.estimate.finish import finish
+from handkb.estimate.hand import View
+from handkb.estimate.posterior import affine
 from handkb.imaging.photo import read_photo
-from handkb.runtime.manifest import find_checkpoint
+from handkb.runtime.calibration import Calibration, Factors
 from handkb.train.data.occlusion import Occlusion
-from handkb.train.evaluation import conformal
 from handkb.train.evaluation.samples import read_samples
 
-
-def evidence(seed, count=400):
-    """Gaussian errors whose variance along each axis is (2 epistemic)² + aleatoric² + (hardness, or half of it)²."""
-    random = np.random.default_rng(seed)
-    epistemic, aleatoric = random.uniform(0, 4, (count, 1)) * np.ones(21), random.uniform(0, 8, (count, 21))
-    hardness = random.uniform(2, 10, (count, 1))
-    floors = hardness * np.where(np.arange(21) < 2, 1, 0.5)
-    errors = np.sqrt(4 * epistemic**2 + aleatoric**2 + floors**2) * chi.rvs(3, size=(count, 21), random_state=random)
-    return conformal.Evidence(errors, epistemic, aleatoric, hardness, conformal.blocks_of(count), 0 * hardness)
+BARE = Calibration(factors={"photo": Factors()})
+"""Under it the bounds are those of the posterior's own Gaussian."""
 
 
-def test_the_rule_that_made_the_errors_is_found():
-    factor, disagreement, floors, _ = conformal.fit_rule([evidence(0, 2000)])
-    assert (factor, disagreement, *floors) == pytest.approx((chi.ppf(0.9, 3), 2, 1, 0.5, 0.5), rel=0.1)
+@pytest.fixture(scope="module")
+def pixels(examples):
+    return read_photo(examples["spread"]).pixels
 
 
-def test_held_out_radii_have_not_seen_their_own_errors():
-    def trials(rows):
-        return [
-            Trial(b, np.zeros(21, bool), None, e, True, doubts=Doubts(e, d, a, d[0], h[0], 0, "reliable"))
-            for e, d, a, h, b, _ in zip(*rows, strict=True)
-        ]
-
-    usual, wild = evidence(0, 50), evidence(1, 50)
-    wild.errors_mm[wild.blocks == 2] *= 100
-    radii = held_out_radii({Cell("m", "usual", "clean"): trials(usual), Cell("m", "wild", "clean"): trials(wild)})
-    own = radii[Cell("m", "wild", "clean")]
-    assert own.in_blocks_mm[wild.blocks == 2].mean() < 40 and own.across_mm.mean() < 40
-    assert 0.8 < np.mean((own.errors_mm <= own.across_mm)[wild.blocks != 2]) < 0.97
+@pytest.fixture(scope="module")
+def hand(estimator, pixels):
+    return estimator.predict(pixels)[0]
 
 
-def test_figures_of_a_small_case_worked_by_hand():
-    def trial(error, disagreement=None):
-        doubts = disagreement and Doubts(
-            np.full(21, 15.0), np.full(21, error), np.ones(21), disagreement, 1, 0, "reliable"
-        )
-        return Trial(
-            error // 10 % 5 if error else 0,
-            np.zeros(21, bool),
-            None,
-            error and np.full(21, float(error)),
-            doubts=doubts,
-        )
-
-    trials = {
-        Cell("m", "s", "clean"): [trial(10, 1), trial(10, 3), trial(20, 1)],
-        Cell("m", "s", "erase-1"): [trial(20, 2), trial(40, 4), trial(None)],
-        Cell("MediaPipe", "s", "erase-1"): [trial(50), trial(None), trial(90)],
-    }
-    radii = held_out_radii(trials)
-    clean, erased, _ = figures.by_condition(trials, radii)
-    assert (erased["found"], erased["E_J_mm"], erased["ratio"], erased["auroc"]) == pytest.approx((2, 30, 0.4, 5 / 6))
-    assert clean["coverage_shipped"] == pytest.approx(2 / 3)
-    assert figures.by_set(trials, radii)[0]["mixed"]["error_drop"] == pytest.approx(1 - 15 / 20)
+@pytest.fixture(scope="module")
+def posterior(estimator, pixels):
+    return estimator.posteriors([(photo := read_photo(pixels), estimator.locate(photo), None)])[0][0]
 
 
-def test_the_parts_add_up_to_the_radius(estimator, examples):
-    (hand,), fitted = estimator.predict(examples["spread"]), estimator.calibration
-    rest = np.sqrt(hand.joint_radius_mm**2 - hand.epistemic.joint_mm**2 - hand.aleatoric.joint_mm**2)
-    np.testing.assert_allclose(rest, fitted.joint * fitted.growth**hand.occlusion * fitted.floors[0], rtol=1e-4)
+def draws(covariance, count=20_000):
+    return np.random.default_rng(0).multivariate_normal(np.zeros(len(covariance)), covariance, count, method="eigh")
 
 
-def test_a_covered_finger_lights_up_on_real_photos(estimator, data):
+def test_each_joint_has_a_covariance_and_the_result_file_holds_it(hand, examples, tmp_path):
+    covariances = hand.joint_covariance_mm2
+    assert covariances.shape == (21, 3, 3) and np.linalg.eigvalsh(covariances).min() > 0
+    np.testing.assert_allclose(covariances, covariances.swapaxes(1, 2), atol=1e-9)
+    assert covariances[4::4, 2, 2].mean() > covariances[4::4, 0, 0].mean()  # A photo says least about depth.
+    assert run("predict", examples["spread"], "--out", tmp_path) == 0
+    (record,) = json.loads((tmp_path / "spread.json").read_text())["hands"]
+    np.testing.assert_allclose(record["joint_covariance_mm2"], covariances, atol=1e-3)
+
+
+@pytest.mark.parametrize("source", ["photo", "keypoints", "views"])
+def test_each_radius_holds_nine_in_ten_draws_from_its_covariance(estimator, hand, pixels, source):
+    if source == "keypoints":
+        hand = estimator.from_keypoints(hand.keypoints_px, "right", camera=hand.camera)
+    elif source == "views":
+        (hand,) = estimator.predict_views([pixels, np.rot90(pixels)])
+    distances_mm = np.linalg.norm([draws(each) for each in hand.joint_covariance_mm2], axis=-1)
+    np.testing.assert_allclose((distances_mm <= hand.joint_radius_mm[:, None]).mean(1), 0.9, atol=0.015)
+
+
+def test_the_bounds_of_depths_pixels_and_pinches_hold_nine_in_ten_draws(posterior):
+    hand, moves_m = finish(posterior, BARE), draws(posterior.covariance).reshape(-1, 21, 3)
+    np.testing.assert_allclose((1000 * np.abs(moves_m[..., 2]) <= hand.depth_radius_mm).mean(0), 0.9, atol=0.01)
+    misses_px = np.linalg.norm(hand.camera.project(hand.joints_m + moves_m) - hand.keypoints_px, axis=-1)
+    assert np.mean(misses_px <= hand.keypoint_radius_px) == pytest.approx(0.9, abs=0.04)
+    # A gap that is nearly closed may open in any direction.
+    directions = Rotation.random(len(moves_m), 0).apply([1, 0, 0])
+    changes_mm = 1000 * np.einsum("nfa,na->nf", moves_m[:, 8::4] - moves_m[:, 4:5], directions)
+    reaches_mm = [gap.high - gap.value for gap in hand.pinch_mm.values()]
+    np.testing.assert_allclose((np.abs(changes_mm) <= reaches_mm).mean(0), 0.9, atol=0.02)
+
+
+def test_the_covariance_turns_with_the_view(hand):
+    turn = Rotation.from_rotvec([0.3, 1.1, -0.4])
+    seen = hand.seen_from(View(Camera(600, 600, 320, 240), affine(turn.as_matrix(), np.array([-0.5, 0, 0.6]))))
+    sampled = np.cov(turn.apply(draws(hand.joint_covariance_mm2[8])).T)
+    np.testing.assert_allclose(seen.joint_covariance_mm2[8], sampled, atol=0.03 * sampled.max())
+    assert np.abs(hand.joint_covariance_mm2[8] - sampled).max() > 0.1 * sampled.max()
+
+
+def test_a_hand_twice_as_long_has_four_times_the_covariance_and_the_same_angles(estimator, pixels):
+    small, large = (estimator.predict(pixels, hand_length_m=length_m)[0] for length_m in (0.12, 0.24))
+    np.testing.assert_allclose(large.joint_covariance_mm2, 4 * small.joint_covariance_mm2, atol=1e-6)
+    for name, factor in (("joint_radius_mm", 2), ("vertex_radius_mm", 2), ("keypoint_radius_px", 1)):
+        np.testing.assert_allclose(getattr(large, name), factor * getattr(small, name), rtol=1e-6)
+    np.testing.assert_allclose(list(large.angles_deg.values()), list(small.angles_deg.values()))
+
+
+def test_a_left_hands_covariance_is_the_right_ones_in_a_mirror(estimator, pixels):
+    turned = np.rot90(pixels)
+    (right,) = estimator.predict(turned, cropped=True, side="right")
+    (left,) = estimator.predict(turned[:, ::-1], cropped=True, side="left")
+    signs, ours, theirs = np.outer([-1, 1, 1], [-1, 1, 1]), left.joint_covariance_mm2, right.joint_covariance_mm2
+    np.testing.assert_allclose(ours, signs * theirs, atol=0.05 * theirs.max())
+    assert np.linalg.norm((ours - signs * theirs)[:, 0, 1:]) < 0.1 * np.linalg.norm((ours - theirs)[:, 0, 1:])
+
+
+def test_the_epistemic_part_is_the_members_scatter_and_the_parts_add_up(posterior, estimator):
+    moves_m = np.zeros((21, 3))
+    moves_m[8, 2] = 0.003
+    known = replace(posterior, member_offsets_m=np.array([moves_m, -moves_m]), covariance=0.005**2 * np.eye(63))
+    hand = finish(known, BARE)
+    assert hand.epistemic.depth_mm[8] / hand.depth_radius_mm[8] == pytest.approx(3 / 5)
+    assert hand.aleatoric.depth_mm[8] / hand.depth_radius_mm[8] == pytest.approx(4 / 5)
+    assert hand.epistemic_mm == pytest.approx(3 / 21**0.5) and np.count_nonzero(hand.epistemic.joint_mm) == 1
+    hand = finish(posterior, estimator.calibration)
+    wholes = hand.joint_radius_mm, hand.depth_radius_mm, hand.vertex_radius_mm
+    for epistemic, aleatoric, whole in zip(hand.epistemic, hand.aleatoric, wholes, strict=False):
+        np.testing.assert_allclose(np.hypot(epistemic, aleatoric), whole)
+        assert (epistemic > 0).all() and (aleatoric > 0).all()
+
+
+def test_a_vertex_is_as_unsure_as_the_joints_near_it(posterior):
+    sigmas_m = np.where(np.arange(21) == 12, 0.02, 0.002).repeat(3)
+    hand = finish(replace(posterior, covariance=np.diag(sigmas_m**2)), BARE)
+    distances_m = np.linalg.norm(hand.vertices_m - hand.joints_m[12], axis=-1)
+    assert hand.vertex_radius_mm[distances_m.argmin()] == pytest.approx(hand.joint_radius_mm[12], rel=0.05)
+    assert np.median(hand.vertex_radius_mm[distances_m > 0.05]) == pytest.approx(hand.joint_radius_mm[0], rel=0.05)
+
+
+def test_the_verdict_is_of_the_hand_at_its_measured_length(hand, pixels):
+    """The promise is in millimetres, so a larger hand that looks the same keeps it less surely."""
+    estimator = HandEstimator()
+    factors = replace(estimator.calibration.factors["photo"], reliable_mm=hand.joint_radius_mm.mean())
+    estimator.calibration = replace(estimator.calibration, factors={"photo": factors})
+    small, large = (estimator.predict(pixels, hand_length_m=share * hand.length_m)[0] for share in (0.7, 1.4))
+    assert (small.verdict, large.verdict) == ("reliable", "uncertain")
+    for sized, share in ((small, 0.7), (large, 1.4)):
+        assert f"within {share * hand.joint_radius_mm.mean():.0f} mm" in sized.reason
+
+
+def test_a_covered_finger_grows_most_is_named_and_is_never_reliable(estimator, data):
     growths, named = [], []
     for number, sample in enumerate(read_samples(data / "eval/realworld", most=20)):
-        covered = sample.under(Occlusion("finger", 3, ("index", "middle", "ring", "little")[number % 4]))
+        finger = ("index", "middle", "ring", "little")[number % 4]
+        covered = sample.under(Occlusion("finger", 3, finger))
         before, after = (estimator.predict(p, cropped=True, side="left")[0] for p in (sample.load(), covered.pixels))
         growths.append(np.roll((after.joint_radius_mm / before.joint_radius_mm)[4::4], -1 - number % 4))
-        named.append(["hidden" in hand.reason for hand in (before, after)])
+        named.append(["hidden" in before.reason, "hidden" in after.reason and finger in after.reason])
+        assert after.verdict != "reliable"
     own, *others = np.median(growths, 0)
     assert own > 1.4 and own > 1.15 * max(others)
+    assert np.mean(np.argmax(growths, 1) == 0) >= 0.9
     assert np.mean(named, 0)[0] < 0.2 and np.mean(named, 0)[1] > 0.6
 
 
-def test_verdicts(estimator, examples):
-    pixels = read_photo(examples["spread"]).pixels
+def test_verdicts(estimator, pixels):
     noise = np.random.default_rng(0).integers(256, size=(200, 200, 3), dtype=np.uint8)
     whole, cut, none = (estimator.predict(picture, cropped=True)[0] for picture in (pixels, pixels[160:], noise))
-    assert (whole.verdict, none.verdict) == ("reliable", "unlike the training data")
+    assert (whole.verdict, none.verdict) == ("reliable", "unlike the training data") and whole.calibrated
     assert cut.verdict != "reliable" and cut.hidden[12] > 0.5 > cut.hidden[0]
-    raw = HandEstimator()
-    raw.calibration = replace(raw.calibration, fitted_on="")
-    assert "not been calibrated" in raw.predict(pixels)[0].reason
 
 
-def test_the_benchmark_writes_figures_and_one_self_contained_page(data, freihand, tmp_path):
-    sets = [data / "eval/realworld", freihand]
-    runpy.run_path(ROOT / "tools/benchmark_occlusion.py")["main"](
-        sets, out=tmp_path, occlusions=("erase-3", "ring-3"), most=5
-    )
-    rows = {
-        (r["contender"], r["photos"], r["condition"]): r
-        for r in json.loads((tmp_path / "results.json").read_text())["conditions"]
-    }
-    clean, erased = (rows["default", "realworld", condition] for condition in ("clean", "erase-3"))
-    assert len(rows) == 12 and clean["E_J_mm"] < erased["E_J_mm"] and 0.5 < clean["ratio"] < 1.1
-    assert 0 < rows["default", "FreiHAND", "clean"]["E_V_mm"] < 30
-    sources = re.findall(r"(?:src|href)='([^:']*)", (tmp_path / "report.html").read_text())
-    assert len(sources) > 10 and set(sources) == {"data"}
-
-
-def test_names_stay_text_in_the_report(freihand, tmp_path):
-    name = "<img src=x onerror=alert(1)> $a_$"
-    shutil.copytree(find_checkpoint("default"), checkpoint := tmp_path / name)
-    (folder := tmp_path / "sets" / name).mkdir(parents=True)
-    sample = read_samples(freihand)[0]
-    Image.fromarray(sample.load()).save(folder / f"{name}.png")
-    np.savez(folder / "truth.npz", names=[f"{name}.png"], joints_m=[sample.joints_m], side="right")
-    benchmark = runpy.run_path(ROOT / "tools/benchmark_occlusion.py")["main"]
-    benchmark([folder], tmp_path, (str(checkpoint),), ("blur-1",), mediapipe=False, hinted=True)
-    page = (tmp_path / "report.html").read_text()
-    assert "<img src=x" not in page and f"<figcaption>{html.escape(name)}" in page
-
-
-def test_a_set_on_disk_is_the_set_made_on_the_fly(freihand, tmp_path):
-    assert main(["occlude", str(freihand), "--out", str(tmp_path), "--occlusions", "erase-2", "truncate-1"]) == 0
-    for name in ("erase-2", "truncate-1"):
-        for sample, written in zip(read_samples(freihand), read_samples(tmp_path / name), strict=True):
-            pixels, keypoints_px, _ = sample.under(Occlusion.parse(name))
-            assert np.array_equal(written.load(), pixels) and np.array_equal(written.keypoints_px, keypoints_px)
-            assert np.array_equal(written.vertices_m, sample.vertices_m)
+def test_a_hand_without_a_calibration_says_so_and_is_not_reliable(posterior):
+    hand = finish(posterior, Calibration())
+    assert (hand.calibrated, hand.verdict) == (False, "uncertain") and "not been calibrated" in hand.reason
