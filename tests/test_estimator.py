@@ -118,6 +118,23 @@ def test_wrong_arguments_are_named(estimator, victory, options, message):
         estimator.predict(victory, **options)
 
 
+@pytest.mark.parametrize("method", ["predict_batch", "predict_views"])
+def test_one_photo_is_not_taken_for_a_list_of_its_rows(estimator, examples, victory, method):
+    path = examples["victory"]
+    for one in (victory, victory[..., 0], Image.open(path), read_photo(path), path, str(path)):
+        with pytest.raises(InputError, match=f"{method} takes a list of photos.*use predict for one"):
+            getattr(estimator, method)(one)
+
+
+def test_photos_may_be_stacked_in_one_array(estimator, victory):
+    (right,), (left,) = estimator.predict_batch(np.stack([victory, victory[:, ::-1]]))
+    assert (right.side, left.side) == ("right", "left")
+    np.testing.assert_allclose(right.joints_m, estimator.predict(victory)[0].joints_m, atol=1e-5)
+    (stacked,), (listed,) = (estimator.predict_views(photos) for photos in (np.stack([victory] * 2), [victory] * 2))
+    np.testing.assert_array_equal(stacked.joints_m, listed.joints_m)
+    assert len(stacked.views) == 2
+
+
 @pytest.mark.parametrize(
     ("name", "sides"),
     [("phone_b", ["right"]), ("phone_l", ["right"]), ("phone_v", ["right"]), ("two_hands", ["left", "left"])],
@@ -133,19 +150,22 @@ def test_real_photos_get_their_sides_and_every_fingertip(estimator, data, name, 
         assert tips.max() < 0.25 and tips.mean() < 0.15
 
 
-@pytest.mark.parametrize("name", ["realworld", "freihand:mano"])
-def test_the_default_checkpoint_beats_mediapipe(estimator, data, name):
+@pytest.mark.parametrize(
+    ("name", "theirs", "theirs_mm", "published"),
+    [("freihand_test:mano", "mediapipe_mapped_error_mm", 14.2, 0.54), ("realworld", "mediapipe_error_mm", 10.1, 0.73)],
+)
+def test_the_error_is_the_published_share_of_mediapipes(estimator, data, name, theirs, theirs_mm, published):
     truth = read_truth(data / "eval" / name)
     scores = score(predict_set(estimator, truth, hinted=False), truth, estimator.model.limits)
-    assert scores["mediapipe_error_mm"] == pytest.approx({"realworld": 10.1, "freihand:mano": 15.3}[name], abs=0.1)
-    assert scores["both_found"] >= scores["mediapipe_found"] - 1
-    assert scores["ratio"] < 0.92  # A guard against regressions, with room for another machine's rounding.
+    assert scores[theirs] == pytest.approx(theirs_mm, abs=0.1)
+    assert scores["both_found"] >= 0.99 * scores["mediapipe_found"]
+    assert scores["both_error_mm"] / scores[theirs] < published + 0.02  # That is 0.2 to 0.3 mm.
 
 
 def test_the_networks_keep_to_the_limits_before_anything_clamps_them(estimator, data):
     photos = map(read_photo, read_truth(data / "eval/freihand_test:mano").photos[::10])
-    features = np.concatenate([estimator.encode(photo, estimator.locate(photo, True, "right")) for photo in photos])
-    poses = np.stack([output.member_poses for output in estimator.runtime.regress(features)])
+    outputs = estimator.regress([(photo, estimator.locate(photo, True, "right")[0]) for photo in photos])
+    poses = np.stack([output["member_poses"] for output in outputs])
     scores = knowledge_scores(estimator.model.limits, poses)
     assert scores["violation_rate"] < 0.05 and scores["kc"] < 0.01
 
