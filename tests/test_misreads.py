@@ -1,19 +1,18 @@
 """Files that could be misread without a word: each gives its right value, or a refusal with the cause."""
 
 import json
-import os
 import shutil
 
 import av
 import numpy as np
 import pytest
 from conftest import run
-from handkb.estimate.placement import photo_camera
 from PIL import Image
 from PIL.ExifTags import IFD, Base
 
 from handkb import Camera, InputError, read_photo, read_video, track_video
 from handkb.estimate.misfit import ORDERS
+from handkb.estimate.posterior import photo_camera
 from handkb.hand.intrinsics import read_intrinsics
 from handkb.imaging.video import count_frames
 from handkb.train.data.foreign_labels import read_foreign
@@ -70,7 +69,7 @@ def test_exif_is_trusted_only_in_a_photo_that_is_as_it_was_taken(tmp_path, size,
         | dict(zip((Base.ExifImageWidth, Base.ExifImageHeight), taken or (), strict=False))
     )
     Image.new("RGB", size).save(tmp_path / "a.jpg", exif=exif)
-    camera = photo_camera(read_photo(tmp_path / "a.jpg"), 0)
+    camera = photo_camera(read_photo(tmp_path / "a.jpg"), None)
     assert (camera.fx, camera.source) == (pytest.approx(focal_px, abs=1), source)
 
 
@@ -178,13 +177,18 @@ def test_camcorders_and_older_programs_clips_are_read(examples, tmp_path, name, 
     assert run("predict", tmp_path / name, "--out", tmp_path) == 0 and ",right," in (tmp_path / "a.csv").read_text()
 
 
-def test_what_is_passed_over_is_said_and_resuming_clears_a_killed_runs_files(desk, capsys):
+def test_what_is_passed_over_is_said(desk, capsys):
     (photo := Image.open("photo.jpg")).save("moving.gif", save_all=True, append_images=[photo.rotate(5)])
-    (desk / "out").mkdir()
-    for file in (left := desk / "out" / f".{'ab' * 16}.partial.mp4", mine := desk / "out/notes.partial"):
-        file.touch()
-        os.utime(file, (0, 0))
-    assert run("predict", ".", "moving.gif", "--resume", "--out", "out") == 0
+    assert run("predict", ".", "moving.gif", "--out", "out") == 0
     said = capsys.readouterr().err
     assert "1 video(s) or GIF(s) are passed over" in said and "clip.mp4" in said and "only the first is read" in said
-    assert mine.exists() and not left.exists()
+
+
+def test_resuming_clears_a_killed_runs_files(desk):
+    assert run("predict", "photo.jpg", "--out", "out") == 0
+    (receipt,) = desk.glob("out/.*/*.receipt")
+    (left := receipt.with_suffix(".partial")).mkdir()
+    (desk / "out/photo.json").rename(left / "photo.json")
+    (mine := desk / "out/notes.partial").touch()
+    assert run("predict", "photo.jpg", "--resume", "--out", "out") == 0
+    assert mine.exists() and (desk / "out/photo.json").exists() and not left.exists()

@@ -51,14 +51,16 @@ def test_a_hand_at_rest_loses_its_jitter(estimator, data, way, share):
 
 
 @pytest.mark.parametrize("way", SMOOTHED)
-def test_a_smoothed_hands_bounds_hold_all_that_its_frames_own_did(reach, way):
+def test_a_smoothed_hands_covariance_gains_the_square_of_its_move(estimator, reach, way):
+    factor, gained_mm2, moved_mm2 = estimator.calibration.factors["photo"].joint, [], []
     for hand, shown in zip(reach[way], reach["not smoothed"], strict=True):
-        moved_mm = aligned_errors_mm(hand.joints_m[None], shown.joints_m[None])[0] / shown.scale
-        assert (hand.joint_radius_mm / hand.scale >= shown.joint_radius_mm / shown.scale + moved_mm - 1e-3).all()
-        moved_px = np.linalg.norm(hand.keypoints_px - shown.keypoints_px, axis=-1)
-        assert (hand.keypoint_radius_px >= shown.keypoint_radius_px + moved_px - 1e-3).all()
-        for name, (_, low, high) in shown.angles_deg.items():
-            assert hand.angles_deg[name].low <= low + 1e-3 and hand.angles_deg[name].high >= high - 1e-3
+        after, before = (each.joint_covariance_mm2.trace(0, 1, 2) / each.scale**2 for each in (hand, shown))
+        gained_mm2.append((after - before) / factor**2)
+        moved_mm2.append(np.square(aligned_errors_mm(shown.joints_m, hand.joints_m) / hand.scale))
+        for name, (value, _, _) in shown.angles_deg.items():
+            assert hand.angles_deg[name].low - 1e-3 <= value <= hand.angles_deg[name].high + 1e-3
+    assert np.max(moved_mm2) > 4
+    np.testing.assert_allclose(gained_mm2, moved_mm2, rtol=0.15, atol=0.3)
 
 
 def test_smoothing_pushes_no_digit_into_another(reach):

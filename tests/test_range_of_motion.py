@@ -11,7 +11,7 @@ import pytest
 from conftest import ROOT, run
 
 from handkb import Tracker
-from handkb.estimate.hand import Angle
+from handkb.estimate.hand import Interval
 from handkb.imaging.video import read_video
 from handkb.measure.ranges import GREATEST, LEAST, NOT_MEASURABLE, TOTAL, exceeds_error, measure_hand
 from handkb.measure.recording import Recording, Sample
@@ -59,7 +59,7 @@ def test_an_extreme_that_the_view_hides_is_not_measurable_and_says_how_to_film_i
 
 
 def test_a_change_counts_beyond_both_errors_in_quadrature():
-    assert [exceeds_error(Angle(50, 40, 56), Angle(n, n - 8, n + 20)) for n in (59, 61)] == [False, True]
+    assert [exceeds_error(Interval(50, 40, 56), Interval(n, n - 8, n + 20)) for n in (59, 61)] == [False, True]
 
 
 @pytest.fixture(scope="module")
