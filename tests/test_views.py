@@ -1,41 +1,24 @@
 """Several views of one hand, rigs of cameras, and hands from 3D joints."""
 
 import json
+from contextlib import suppress
 
 import cv2
 import numpy as np
 import pytest
 from conftest import run
 from PIL import Image
+from view_files import CENTRE_M, LENS, POSES, RIG, SIZE, anipose, pose_of_camera, shot, write_clip
 
-from handkb import Camera, InputError, ViewsTracker, read_video, track_video
+from handkb import InputError, ViewsTracker, read_video, track_video
 from handkb.estimate.misfit import ORDERS
+from handkb.estimate.views import RigError
 from handkb.hand.gestures import gesture
-from handkb.hand.rig import OpenRig
-from handkb.imaging.video import Frame, video_writer
+from handkb.hand.skeleton import bone_length_m
 from handkb.train.evaluation.metrics import aligned_errors_mm
-from handkb.train.rendering.synthetic import Scene, photograph, stage, turned
-
-LENS, CENTRE_M, SIZE = Camera(640, 640, 159.5, 159.5), np.array([0, 0, 0.65]), 1.3
-RIG = OpenRig()
-
-
-def pose_of_camera(degrees):
-    """It has gone around the hand."""
-    transform = np.eye(4)
-    transform[:3, :3] = turned(0, 0, np.radians(degrees))
-    transform[:3, 3] = CENTRE_M - transform[:3, :3] @ CENTRE_M
-    return transform
-
-
-POSES = [pose_of_camera(degrees) for degrees in (0, 55, -40)]
-
-
-def shot(name, view):
-    """A photo and the true joints of a hand that is larger than the model's."""
-    hand = stage(RIG, gesture(name), np.zeros(10), POSES[view][:3, :3] @ turned(0.1, 0.1, -0.2), CENTRE_M / SIZE)
-    image = photograph(Scene(hand, LENS, 320), np.random.default_rng(0), np.full((320, 320, 3), 70, np.uint8), 0.3)
-    return image, SIZE * hand.joints_m
+from handkb.train.evaluation.scoring import cameras
+from handkb.train.evaluation.truth import read_truth
+from handkb.train.rendering.synthetic import stage, turned
 
 
 @pytest.fixture(scope="module")
@@ -50,17 +33,6 @@ def files(shots, tmp_path):
     return tmp_path / "a.png", tmp_path / "b.png"
 
 
-def anipose(path, poses=POSES[:2], distortion=0.0):
-    tables = [
-        f'[cam_{n}]\nname = "{"ab"[n]}"\nsize = [320, 320]\nmatrix = {LENS.matrix.tolist()}\n'
-        f"distortions = [{distortion}, 0, 0, 0, 0]\nrotation = {cv2.Rodrigues(pose[:3, :3])[0].ravel().tolist()}\n"
-        f"translation = {(1000 * pose[:3, 3]).tolist()}\n"
-        for n, pose in enumerate(poses)
-    ]
-    path.write_text("\n".join([*tables, "[metadata]\nerror = 0.3\n"]))
-    return path
-
-
 def test_views_narrow_the_bars_and_give_the_turn_between_them(estimator, shots):
     images, truths = zip(*shots, strict=True)
     (hand,), alone = estimator.predict_views(images), [estimator.predict(image)[0] for image in images]
@@ -72,12 +44,31 @@ def test_views_narrow_the_bars_and_give_the_turn_between_them(estimator, shots):
 
 
 def test_calibrated_views_give_the_true_size_and_place(estimator, shots):
+    """Each view reads a rendered wrist too far up the palm. OpenCV's size from those points is the closer check."""
     world = pose_of_camera(100)
     (hand,) = estimator.predict_views([image for image, _ in shots[:2]], [LENS] * 2, [p @ world for p in POSES[:2]])
     assert hand.length_m == pytest.approx(0.18 * SIZE, rel=0.1)
     assert np.linalg.norm(hand.joints_m - shots[0][1], axis=-1).mean() < 0.012
+    alone_px = [estimator.predict(image, camera=LENS)[0].keypoints_px.T for image, _ in shots[:2]]
+    points = cv2.triangulatePoints(*(LENS.matrix @ pose[:3] for pose in POSES[:2]), *alone_px)
+    assert hand.length_m == pytest.approx(bone_length_m((points[:3] / points[3]).T), rel=0.02)
     seen_px = hand.seen_from(hand.views[1]).keypoints_px
     assert np.linalg.norm(seen_px - LENS.project(shots[1][1]), axis=-1).mean() < 10
+
+
+def test_calibrated_views_of_real_hands_give_their_size_to_five_percent_on_average(estimator, data):
+    truth, ratios = read_truth(data / "eval/freihand_test:mano"), []
+    poses, lenses = np.load(truth.folder / "truth.npz")["T_camera_world"], cameras(truth)
+    instants = [np.flatnonzero(truth.instants == instant) for instant in np.unique(truth.instants)]
+    pairs = [photos[:2] for photos in instants if len(photos) > 1][::3]
+    for one, other in pairs:
+        views = ([each[one], each[other]] for each in (truth.photos, lenses, poses))
+        with suppress(RigError):
+            hand, *_ = estimator.predict_views(*views, cropped=True, side="right")
+            if all(hand.views):
+                ratios.append(bone_length_m(hand.joints_as("mano")) / bone_length_m(truth.joints_m[one]))
+    assert len(ratios) >= 0.9 * len(pairs)
+    assert np.abs(np.subtract(ratios, 1)).mean() < 0.05 and np.mean(ratios) == pytest.approx(1, abs=0.02)
 
 
 def test_the_odd_view_is_named_and_left_out(estimator, shots):
@@ -114,9 +105,7 @@ def test_a_rig_that_contradicts_the_pictures_is_refused(files, tmp_path, capsys,
 
 def test_clips_are_matched_by_time_and_go_on_when_one_ends(estimator, shots, tmp_path, caplog):
     for name, (image, _), times_s in zip("ab", shots, (np.arange(14) / 10, np.arange(10) / 20), strict=False):
-        with video_writer(tmp_path / f"{name}.mp4") as write:
-            for time_s in times_s:
-                write(Frame(image, time_s))
+        write_clip(tmp_path / f"{name}.mp4", [image] * len(times_s), times_s)
     clips = [tmp_path / "a.mp4", tmp_path / "b.mp4"]
     frames = list(
         ViewsTracker(clips, estimator, cameras=[LENS] * 2, T_camera_world=POSES[:2]).run(read_video(clips[0]))
