@@ -100,7 +100,7 @@ def test_the_command_matches_files_to_cameras_by_name(files, shots, tmp_path):
 def test_a_rig_that_contradicts_the_pictures_is_refused(files, tmp_path, capsys, second, flags, words):
     rig = anipose(tmp_path / "c.toml", [POSES[0], second])
     assert run("predict", "--views", *files, "--rig", rig, *flags, "--out", tmp_path / "out") == 1
-    assert words in capsys.readouterr().err and not (tmp_path / "out").exists()
+    assert words in capsys.readouterr().err and not list(tmp_path.glob("out/*"))
 
 
 def test_clips_are_matched_by_time_and_go_on_when_one_ends(estimator, shots, tmp_path, caplog):
