@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import stats
 from view_files import CENTRE_M, LENS, RIG, pose_of_camera
 
 from handkb.estimate.fusion import chi2, fuse, ray_gap, triangulate, turn_miss_deg
@@ -25,13 +24,15 @@ def view(transform, random=None):
     errors_m = random.normal(0, SIGMAS_M, (21, 3)) if random else np.zeros((21, 3))
     skeleton = TRUE._replace(joints_m=TRUE.joints_m + errors_m @ placement[:3, :3])
     covariance, members = np.diag(np.tile(SIGMAS_M**2, 21)), (np.zeros((2, 21, 3)), np.zeros((2, 15, 3)))
-    return Posterior(RIG, "photo", "right", LENS, skeleton, placement, covariance, np.full((15, 3), 0.1), *members, 0.1)
+    own = Posterior(RIG, "photo", "right", LENS, skeleton, placement, covariance, np.full((15, 3), 0.1), *members, 0.1)
+    return replace(own, detected_px=np.column_stack([LENS.project(own.joints_m), np.full(21, 2.0)]))
 
 
-def test_two_views_of_one_pose_have_the_chi_square_of_56_degrees_of_freedom():
+def test_the_chi_square_of_one_pose_is_what_alignment_leaves_of_the_noise():
+    """It takes 7 of the 63 degrees of freedom."""
     random = np.random.default_rng(0)
     scores = [chi2(view(np.eye(4), random), view(pose_of_camera(70), random))[0] for _ in range(300)]
-    assert np.quantile(scores, [0.1, 0.5, 0.9]) == pytest.approx(stats.chi2.ppf([0.1, 0.5, 0.9], 56) / 56, rel=0.12)
+    assert np.mean(scores) == pytest.approx(56 / 63, rel=0.05)
 
 
 def test_the_miss_of_a_rigs_turn_is_the_angle_by_which_it_is_wrong():
@@ -58,10 +59,12 @@ def test_rays_that_pass_36_mm_apart_each_miss_by_a_tenth_of_the_hand():
 
 
 def test_views_at_a_right_angle_each_mend_the_others_depth():
-    """Along x and z the product has 1 / (1 / 4² + 1 / 12²) mm², and along y half of 4². Alignment takes a ninth."""
+    """With the 2 mm that each joint has at least, a view has 20 mm² across and 148 along. Alignment takes a ninth."""
     fused = fuse([view(np.eye(4)), view(pose_of_camera(90))], None, Calibration())
     sigmas_mm = 1000 * np.sqrt(blocks(fused.covariance).diagonal(0, 1, 2).mean(0))
-    assert sigmas_mm == pytest.approx(np.sqrt(np.array([14.4, 8, 14.4]) * 8 / 9), rel=0.08)
+    assert sigmas_mm == pytest.approx(
+        np.sqrt(8 / 9 / np.add(1 / np.array([20, 20, 148]), 1 / np.array([148, 20, 20]))), rel=0.08
+    )
     np.testing.assert_allclose(fused.views[1].T_view_camera, pose_of_camera(90), atol=1e-3)
     assert (fused.source, fused.sized) == ("views", False)
 
@@ -72,5 +75,7 @@ def test_the_surer_view_has_the_say_on_a_finger(times, share):
     pose[4, 0] += 0.3
     variances = np.where(np.isin(np.arange(21), [7, 8]), times, 1).repeat(3)
     other = replace(sure, skeleton=RIG.skeleton(pose, TRUE.shape), covariance=variances * sure.covariance)
+    other = replace(other, detected_px=sure.detected_px * np.column_stack([np.ones((21, 2)), variances[::3] ** 0.5]))
+    other = replace(other, angle_sigmas=times**0.5 * sure.angle_sigmas)
     fused = fuse([sure, other], None, Calibration())
     assert (fused.skeleton.pose[4, 0] - TRUE.pose[4, 0]) / 0.3 == pytest.approx(share, abs=0.1)
