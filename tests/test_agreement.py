@@ -49,7 +49,7 @@ def test_a_rig_neither_fuses_a_fist_with_a_flat_hand_nor_is_blamed_for_them(esti
     assert hand.verdict == "unlike the training data" and hand.views[1] is None and hand.scale == 1
 
 
-@pytest.mark.parametrize("rig", RIGS[:1])
+@pytest.mark.parametrize("rig", RIGS)
 def test_a_left_and_a_right_hand_are_not_one(estimator, rig):
     hands = estimator.predict_views([shot("victory", 0)[0], shot("victory", 1)[0][:, ::-1]], **rig)
     assert re.match("view 2 shows a left hand, and this is a right one.*nothing was fused", hands[0].reason)
