@@ -1,6 +1,7 @@
 """A run's folder: its configuration, the state from which it resumes, and its logs."""
 
 import json
+import os
 import subprocess
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -16,6 +17,9 @@ from handkb.support.files import read_json, write_json
 
 FORMAT = 1
 STATE = "state.safetensors"
+_RESULTS = ("checkpoint", "results.json", "validation.json", "fitting.json")
+"""What callers leave in a run's folder once it has ended."""
+_NAMES = ("config.json", "rounds.json", "prior.safetensors", "projection.safetensors", *_RESULTS)
 
 
 @dataclass(frozen=True)
@@ -86,21 +90,28 @@ def has_started(folder: Path) -> bool:
 
 def saved_config(folder: Path) -> dict[str, Any] | None:
     """That of the run in `folder`, if one has started. A damaged one is empty here, and `claim_folder` names it."""
-    if not has_started(folder):
-        return None
+    return (_recorded(folder) or {}) if has_started(folder) else None
+
+
+def _recorded(folder: Path) -> dict[str, Any] | None:
     with suppress(InputError, KeyError, TypeError, ValueError):
-        return dict(read_json(folder / "config.json", "a run's configuration", MAX_RECORD_BYTES)["config"])
-    return {}
+        saved = read_json(folder / "config.json", "a run's configuration", MAX_RECORD_BYTES)
+        return dict(saved["config"]) if set(saved) == {"format", "commit", "config"} else None
+    return None
 
 
 def claim_folder(folder: Path, config: dict[str, Any]) -> None:
-    """Record a new run's configuration, or refuse one that differs from that of the run in `folder`."""
+    """Record a new run's configuration. Refuse one that differs from the started run's, and any file in the way."""
     config = json.loads(json.dumps(config, default=str))
     path = folder / "config.json"
     if has_started(folder):
         _require_same(path, config)
-    else:
-        write_json(path, {"format": FORMAT, "commit": _commit(), "config": config})
+        return
+    # They are listed before the configuration is read, since another process of this launch may be writing them.
+    for name in [name for name in _NAMES if os.path.lexists(folder / name)]:
+        if name in _RESULTS or _recorded(folder) is None:
+            raise InputError(f"{folder / name}: exists, and is no part of a run that can resume; choose another --out")
+    write_json(path, {"format": FORMAT, "commit": _commit(), "config": config})
 
 
 def _require_same(path: Path, config: dict[str, Any]) -> None:
