@@ -9,9 +9,9 @@ import tyro
 from handkb.cli.reporting import guarded
 from handkb.cli.train import chosen_preset
 from handkb.core.recipe import Machine
-from handkb.core.run import saved_config
 from handkb.estimate.estimator import HandEstimator
 from handkb.experiments.freihand import predict_split, score_lines, score_split
+from handkb.hand.camera import Camera
 from handkb.networks.open_hand import load_hand
 from handkb.runtime.manifest import read_manifest
 from handkb.support.files import write_json
@@ -20,15 +20,30 @@ from handkb.train.data.examples import from_label_files
 from handkb.train.data.freihand import (
     BY_INSTANT,
     VERSIONS,
+    Split,
     Version,
     holds_out_instants,
     training_examples,
     validation_split,
 )
-from handkb.train.evaluation.samples import of_freihand, spaced
+from handkb.train.data.labels import LabelledHand, Labels, Source
+from handkb.train.evaluation.samples import Sample, of_labels
 from handkb.train.fitting.pipeline import CALIBRATION_HANDS, Truth, complete
 from handkb.train.presets import Experiment
-from handkb.train.training import train_hands
+from handkb.train.training import begun_with, train_hands
+
+
+def to_calibrate_on(split: Split) -> list[Sample]:
+    """Whole instants, so that the allowance counts those. A rendered folder, or a few samples, give none."""
+    least, most = CALIBRATION_HANDS
+    if split.joints_m is None or split.convention != "mano" or len(split.photos) < least:
+        return []
+    photos = {
+        photo.name: [LabelledHand.of_joints("right", joints_m, Camera.from_matrix(matrix))]
+        for photo, joints_m, matrix in zip(split.photos, split.joints_m, split.intrinsics, strict=True)
+    }
+    (samples,) = of_labels([Labels(split.photos[0].parent, "", photos, Source(split.convention))])
+    return sorted(samples, key=lambda sample: sample.instant or 0)[:most]
 
 
 def main(arguments: list[str]) -> None:
@@ -63,7 +78,7 @@ def main(arguments: list[str]) -> None:
         hand = load_hand(mano)
         if mano is None:
             print("No --mano file was given, so the open hand is trained.", file=sys.stderr)
-        by_instant = holds_out_instants(saved_config(out))
+        by_instant = holds_out_instants(begun_with(out))
         examples = training_examples(data, validation_share, versions, by_instant)
         examples = examples.joined(from_label_files(more_labels)) if more_labels else examples
         held_out = validation_split(data, validation_share, by_instant) if validation_share else None
@@ -72,8 +87,8 @@ def main(arguments: list[str]) -> None:
         if not (checkpoint := train_hands(examples, experiment, hand, out, machine, imagenet, notes, None, scenery)):
             return
         manifest, truth = read_manifest(checkpoint, mano), Truth()
-        if held_out is not None and len(held_out.photos) >= CALIBRATION_HANDS[0] and not manifest.calibration.factors:
-            truth.calibration["held-out samples"] = spaced(list(of_freihand(held_out)), CALIBRATION_HANDS[1])
+        if held_out is not None and not manifest.calibration.factors and (samples := to_calibrate_on(held_out)):
+            truth.calibration["held-out samples"] = samples
         complete(manifest, truth, device=machine.device)
         print(f"checkpoint: {checkpoint}")
         if held_out is not None:

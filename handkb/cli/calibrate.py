@@ -5,7 +5,7 @@ from typing import Annotated
 
 import tyro
 
-from handkb.runtime.manifest import read_manifest
+from handkb.runtime.manifest import read_manifest, shipped
 from handkb.support.errors import InputError
 from handkb.train.data.backgrounds import Backgrounds
 from handkb.train.fitting.pipeline import Fitting, Truth, complete
@@ -36,5 +36,7 @@ def calibrate(
     """
     if not (folders or fitting.halves):
         raise InputError("no folder with truth.npz was given")
+    if str(checkpoint) in shipped() and not checkpoint.exists():
+        raise InputError(f"{checkpoint}: is shipped with handkb; copy {shipped()[str(checkpoint)]}, and name the copy")
     manifest, truth = read_manifest(checkpoint, mano), Truth.read(folders, fitting)
     complete(manifest, truth, fitting, list(map(import_labels, labels)), Backgrounds(backgrounds), device, occluded)

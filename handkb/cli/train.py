@@ -1,8 +1,10 @@
 """handkb train, of hands or of a named task. `--preset` chooses the defaults of the other flags."""
 
 import argparse
+import json
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -10,19 +12,19 @@ import tyro
 
 from handkb.cli.reporting import WRONG_CALL, report
 from handkb.core.recipe import Machine
-from handkb.core.run import saved_config
 from handkb.experiments.catalogue import find_task
 from handkb.experiments.plugin import Plugin
 from handkb.experiments.plugin_training import RESULTS, train_plugin
 from handkb.networks.open_hand import load_hand
 from handkb.runtime.manifest import read_manifest
 from handkb.support.errors import InputError
+from handkb.support.files import read_json, write_json
 from handkb.train.data.backgrounds import Backgrounds
 from handkb.train.data.examples import from_label_files
 from handkb.train.fitting.pipeline import Fitting, Truth, complete
 from handkb.train.importing import import_labels
 from handkb.train.presets import PRESETS, Experiment, fine_tuning
-from handkb.train.training import train_hands
+from handkb.train.training import FITTING, begun_with, train_hands
 
 
 def main(arguments: Sequence[str]) -> int | None:
@@ -68,7 +70,7 @@ def main(arguments: Sequence[str]) -> int | None:
         manifest = read_manifest(start, mano) if start else None
         if manifest:
             mano, imagenet = mano or manifest.mano, imagenet or manifest.imagenet
-        sources, unseen, begun = list(map(import_labels, labels)), Truth.read(truth, fitting), saved_config(out)
+        sources, unseen, begun = list(map(import_labels, labels)), Truth.read(truth, fitting), begun_with(out)
         # A run goes on with the labels that it began with.
         kept = unseen.hold_out(sources) if hold_out and (not begun or "held_out" in begun) else sources
         held = sum(len(one.photos) - len(other.photos) for one, other in zip(sources, kept, strict=True))
@@ -81,10 +83,15 @@ def main(arguments: Sequence[str]) -> int | None:
         if folder := train_hands(
             examples, experiment, load_hand(mano), out, machine, imagenet, notes, manifest, scenery
         ):
-            trained = read_manifest(folder, mano)
-            # A finished run keeps its calibration, unless the command names what to fit it to.
-            anew = not trained.calibration.factors or truth or fitting != Fitting()
-            complete(trained, unseen if anew else Truth(), fitting, kept, scenery, machine.device)
+            trained, record = read_manifest(folder, mano), out / FITTING
+            asked = json.loads(json.dumps({"truth": truth} | asdict(fitting), default=str))
+            # A finished run keeps what was fitted to it, then or later, unless the command asks for something new.
+            done = record.exists() and read_json(record, "a record of what was fitted") == asked
+            if done or (trained.calibration.factors and not truth and fitting == Fitting()):
+                complete(trained, Truth())
+            else:
+                complete(trained, unseen, fitting, kept, scenery, machine.device)
+                write_json(record, asked)
             print(f"checkpoint: {folder}")
 
     tyro.cli(train, prog="handkb train", args=arguments)

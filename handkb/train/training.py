@@ -8,7 +8,7 @@ from typing import Any
 from handkb.core.loop import precision_of, start_processes
 from handkb.core.method import Trained, train
 from handkb.core.recipe import Machine
-from handkb.core.run import Round, claim_folder, has_started
+from handkb.core.run import Round, claim_folder, has_started, saved_config
 from handkb.core.task import Data
 from handkb.core.tensor_file import save_tensors
 from handkb.networks.checkpoint import load_network, save_network
@@ -24,6 +24,15 @@ from handkb.train.data.features import Extractor, FeatureCache, cache_features, 
 from handkb.train.data.views import Views
 from handkb.train.presets import Experiment
 from handkb.train.task import HandTask
+
+FITTING = "fitting.json"
+"""In a run's folder: the settings with which its checkpoint was last completed."""
+_FROZEN = "frozen"
+
+
+def begun_with(folder: Path) -> dict[str, Any] | None:
+    """The description of the run in `folder`, if one has started, even if only with its tuned stages frozen."""
+    return saved_config(folder if has_started(folder) else folder / _FROZEN)
 
 
 def train_hands(
@@ -60,7 +69,7 @@ def train_hands(
     description |= {"sources": list(map(asdict, examples.sources))} if examples.sources else {}
     description |= {"backgrounds": backgrounds.digest()} if backgrounds else {}
     warms_up = architecture.tuned_stages and not start
-    opening = folder / "frozen" if warms_up else folder
+    opening = folder / _FROZEN if warms_up else folder
     frozen_run = {name: value for name, value in description.items() if name != "tuning"}
     frozen_run["architecture"] = asdict(architecture.frozen())
     claim_folder(folder, description)  # Before hours of features, and not after them.
@@ -96,6 +105,7 @@ def train_hands(
         record = description | {"rounds": [asdict(result) for result in [*earlier, *trained.rounds]]}
         record = {name: value for name, value in record.items() if name not in ("architecture", "hand")}
         frozen = imagenet if architecture.trunk == "frozen" else None
+        (folder / FITTING).unlink(missing_ok=True)
         write_bytes(out / DETECTOR, (start or read_manifest("default")).detector.checked().read_bytes())
         save_network(out, _drawn(trained), record, frozen)
         save_fitted(out, Calibration())

@@ -4,6 +4,7 @@ import logging
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,10 +16,10 @@ from handkb.networks.detector import Detector
 from handkb.runtime.calibration import Calibration
 from handkb.runtime.manifest import DETECTOR, ERRORS, MANIFEST, Manifest, read_manifest, save_fitted
 from handkb.support.errors import InputError
-from handkb.support.files import write_bytes
+from handkb.support.files import atomic
 from handkb.train.data.backgrounds import Backgrounds
-from handkb.train.data.labels import Labels
-from handkb.train.evaluation.samples import Sample, of_labels, of_truth
+from handkb.train.data.labels import HAND_SPANS_M, Labels
+from handkb.train.evaluation.samples import Sample, of_labels, of_truth, spaced
 from handkb.train.evaluation.truth import read_truth
 from handkb.train.fitting.calibration import calibrate
 from handkb.train.fitting.detector import DetectorRecipe, train_detector
@@ -28,7 +29,9 @@ from handkb.train.importing import import_labels
 
 HELD_OUT_SHARE = 0.1
 CALIBRATION_HANDS, ERROR_HANDS = (30, 600), (100, 3000)
-"""The least and the most that are held out for each purpose. No more than three times the share is."""
+"""The least and the most that are held out for each purpose. The least is at most three times the share."""
+LEAST_INSTANTS = 9
+"""With fewer, not even the largest error is a bound that holds for nine new hands in ten."""
 RUN = 10
 """Neighbouring photos are held out together, since they may be frames of one video."""
 _log = logging.getLogger(__name__)
@@ -49,6 +52,14 @@ class Fitting:
     error_steps: int = 2500
     detector: DetectorRecipe = DetectorRecipe()
 
+    def __post_init__(self) -> None:
+        counts = {"readings": self.readings, "error-steps": self.error_steps}
+        for flag, count in (
+            counts | {"detector.photos": self.detector.photos, "detector.steps": self.detector.steps}
+        ).items():
+            if count < 1:
+                raise InputError(f"--{flag} must be at least 1, not {count}")
+
 
 @dataclass
 class Truth:
@@ -61,6 +72,15 @@ class Truth:
     @classmethod
     def read(cls, folders: Sequence[Path], fitting: Fitting) -> "Truth":
         sets = [*map(read_truth, folders), *(read_truth(folder).half(0) for folder in fitting.halves)]
+        for each in sets:
+            spans_m = np.ptp(each.joints_m, axis=1).max(1)
+            if (odd := np.flatnonzero((spans_m < HAND_SPANS_M[0]) | (spans_m > HAND_SPANS_M[1]))).size:
+                what = f"joints_m of {each.photos[odd[0]].name} spans {spans_m[odd[0]]:.3g}"
+                raise InputError(f"{each.folder / 'truth.npz'}: {what}, which is not a hand in metres")
+        count = sum(len(each.photos if each.instants is None else set(each.instants)) for each in sets)
+        if sets and count < LEAST_INSTANTS:
+            few = f"{count} hand(s) or instant(s) are too few to calibrate on; at least {LEAST_INSTANTS} are needed"
+            raise InputError(f"{', '.join(str(each.folder) for each in sets)}: {few}")
         names = [each.folder.resolve().name for each in sets]
         names = [f"{name} {n}" if names.count(name) > 1 else name for n, name in enumerate(names, 1)]
         errors, instants = (
@@ -78,15 +98,21 @@ class Truth:
         rows = [(n, sample) for n, each in zip(exact, samples, strict=True) for sample in each]
         ranks = {instant: n // RUN for n, instant in enumerate(dict.fromkeys(sample.instant for _, sample in rows))}
         turns = np.random.default_rng(0).permutation(len(ranks) // RUN + 1)
-        rows, taken = sorted(rows, key=lambda row: turns[ranks[row[1].instant]]), set()
+        copies: dict[bytes, list[tuple[int, Sample]]] = {}
+        for row in sorted(rows, key=lambda row: turns[ranks[row[1].instant]]):
+            copies.setdefault(row[1].joints_m.tobytes(), []).append(row)
+        # Photos with the very same label, such as FreiHAND's four versions, are one view, and take turns to show it.
+        views, taken = [each[n % len(each)] for n, each in enumerate(copies.values())], set[int | None]()
         for sets, (least, most), rendered in (
             (self.calibration, CALIBRATION_HANDS, False),
             (self.errors, ERROR_HANDS, True),
         ):
-            free = [(n, s) for n, s in rows if s.instant not in taken and (rendered or not sources[n].is_rendered)]
-            if not sets and 3 * HELD_OUT_SHARE * len(free) >= least:
-                taken |= (own := {s.instant for _, s in free[: int(np.clip(HELD_OUT_SHARE * len(free), least, most))]})
-                sets["held-out labels"] = [sample for _, sample in free if sample.instant in own][:most]
+            free = [s for n, s in views if s.instant not in taken and (rendered or not sources[n].is_rendered)]
+            own = {sample.instant for sample in free[: int(np.clip(HELD_OUT_SHARE * len(free), least, most))]}
+            chosen = [sample for sample in free if sample.instant in own]
+            enough = 3 * HELD_OUT_SHARE * len(free) >= least and len(own) >= LEAST_INSTANTS
+            if not sets and enough and 2 * len(chosen) <= len(free):
+                sets["held-out labels"], taken = spaced(chosen, most), taken | own
         gone = {(n, sample.name) for n, sample in rows if sample.instant in taken}
         return [
             replace(x, photos={k: v for k, v in x.photos.items() if (n, k) not in gone}) for n, x in enumerate(sources)
@@ -113,7 +139,22 @@ def complete(
     A part that is fitted anew makes those after it stale, so they are fitted again or dropped.
     `labels` are for the detector.
     """
-    scenery, errors, calibration = scenery or Backgrounds(), manifest.errors, manifest.calibration
+    if truth.errors or truth.calibration or fitting.detector.train:
+        _fit(manifest, truth, fitting, labels, scenery or Backgrounds(), device, occluded)
+    for line in what_is_left(read_manifest(manifest.folder, manifest.mano)):
+        _log.info(line)
+
+
+def _fit(
+    manifest: Manifest,
+    truth: Truth,
+    fitting: Fitting,
+    labels: Sequence[Labels],
+    scenery: Backgrounds,
+    device: str,
+    occluded: bool,
+) -> None:
+    errors, calibration = manifest.errors, manifest.calibration
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch)
         for file in (
@@ -141,10 +182,11 @@ def complete(
         if truth.calibration:
             calibration = calibrate(saved(), truth.calibration, truth.instants, occluded)
         save_fitted(draft, calibration)
-        for name in (name for name in (DETECTOR, ERRORS, MANIFEST) if (draft / name).exists()):
-            write_bytes(manifest.folder / name, (draft / name).read_bytes())
-    for line in what_is_left(read_manifest(manifest.folder, manifest.mano)):
-        _log.info(line)
+        with ExitStack() as stack:  # All are written before any replaces its old one, and the manifest does so last.
+            for name in (name for name in (MANIFEST, DETECTOR, ERRORS) if (draft / name).exists()):
+                shutil.copyfile(draft / name, stack.enter_context(atomic(manifest.folder / name)))
+        if errors and errors.path.parent == manifest.folder and not (draft / ERRORS).exists():
+            errors.path.unlink()
 
 
 def what_is_left(manifest: Manifest) -> list[str]:
