@@ -10,8 +10,6 @@ from conftest import run
 from PIL import Image
 
 from handkb.cli.inputs import name_photos
-from handkb.networks.checkpoint import load_checkpoint
-from handkb.runtime.manifest import find_checkpoint
 
 
 def test_predict_writes_a_result_that_rebuilds_the_mesh(tmp_path, examples, estimator):
@@ -70,15 +68,17 @@ def truth_folder(tmp_path, freihand):
     return tmp_path / "set"
 
 
-def test_calibrate_then_evaluate_covers_nine_joints_in_ten(tmp_path, truth_folder):
-    checkpoint = shutil.copytree(find_checkpoint("default"), tmp_path / "mine")
-    assert run("calibrate", truth_folder, "--checkpoint", checkpoint) == 0
-    assert load_checkpoint(checkpoint).calibration.fitted_on == "set (12 photos)"
-    assert run("evaluate", truth_folder, "--checkpoint", checkpoint, "--out", tmp_path / "scores.json") == 0
-    scores = json.loads((tmp_path / "scores.json").read_text())["sets"][str(truth_folder)]["cropped, side given"]
-    assert scores["found"] == 12
-    assert scores["joint_error_mm"] < 18
-    assert scores["joint_coverage"] == pytest.approx(0.9 * 13 / 12, abs=0.01)  # With the allowance for one more hand.
+def test_evaluate_scores_a_set_and_gives_each_hand_its_own_length(tmp_path, truth_folder, freihand):
+    """The hands are made larger and further away, or smaller and nearer, which leaves their photos as they are."""
+    truth = dict(np.load(truth_folder / "truth.npz"))
+    truth["joints_m"][::2] *= 1.4
+    truth["joints_m"][1::2] *= 0.7
+    matrices = np.array(json.loads((freihand / "training_K.json").read_text()))
+    np.savez(truth_folder / "truth.npz", **truth, intrinsics=matrices[:, [0, 1, 0, 1], [0, 1, 2, 2]])
+    assert run("evaluate", truth_folder, "--out", tmp_path / "scores.json") == 0
+    scores = json.loads((tmp_path / "scores.json").read_text())["sets"][str(truth_folder)]
+    assert scores["cropped, side given"]["found"] == 12 and scores["cropped, side given"]["joint_error_mm"] < 18
+    assert scores["camera and length given"]["depth_error"] < 0.15  # One length for all would miss by about 0.4.
 
 
 def test_evaluate_names_what_a_folder_lacks(truth_folder, capsys):

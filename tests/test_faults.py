@@ -129,7 +129,7 @@ def test_a_200_megapixel_photo_passes_in_4_gb(examples, estimator, tmp_path):
     assert np.abs(np.divide(hand["keypoints_px"], 12_240 / 560) - expected.keypoints_px).mean() < 4
 
 
-@pytest.mark.parametrize("name", ["manifest.json", "weights.safetensors"])
+@pytest.mark.parametrize("name", ["manifest.json", "weights.safetensors", "detector.safetensors"])
 @pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-300], lambda b: b[:90] + b"\xff\0" + b[92:]])
 def test_a_damaged_checkpoint_gets_one_line(album, tmp_path, capsys, name, damage):
     path = shutil.copytree(find_checkpoint("default"), tmp_path / "mine") / name

@@ -26,6 +26,7 @@ def test_a_wheel_works_outside_the_checkout_with_two_first_runs_at_once(tmp_path
     subprocess.run([sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", wheel], check=True)
     (folder / paths["purelib"] / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     options = {"cwd": tmp_path, "env": os.environ | {"HANDKB_HOME": str(home := tmp_path / "empty cache")}}
+    options["env"].pop("PYTHONPATH", None)
     script = "from handkb.runtime.manifest import shipped; print(*shipped().values(), sep='\\n')"
     shelves = subprocess.check_output([python, "-c", script], text=True, **options).splitlines()
     assert len(shelves) == 2 and all(shelf.startswith(str(folder)) for shelf in shelves)

@@ -4,14 +4,17 @@ import json
 import re
 import shlex
 import shutil
+from importlib import import_module
 
 import numpy as np
 import pytest
 from conftest import ROOT, run
 from mano_files import TIPS
 
+import handkb
 from handkb import read_rig
 from handkb.cli.main import COMMANDS
+from handkb.experiments.plugin_training import train_plugin
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("checkpoints/*/*.md"), *ROOT.glob("handkb/**/*.md")]
 
@@ -44,9 +47,37 @@ def test_the_manuals_rig_is_read(tmp_path):
 
 def test_the_manuals_replay_in_smplx_lies_on_the_hand(desk, mano_file):
     assert run("predict", "photo.jpg", "--mano", shutil.copy(mano_file, desk), "--out", "out") == 0
-    exec(*blocks("docs/exports.md", "python"), names := {})
+    names = {}
+    for code in blocks("docs/exports.md", "python"):
+        exec(code, names)
     tips_m = np.array(json.loads((desk / "out/photo.json").read_text())["hands"][0]["joints_m"])[4::4]
     assert np.linalg.norm(names["vertices_m"].detach().numpy()[TIPS] - tips_m, axis=-1).max() < 0.008
+
+
+def test_the_manuals_task_trains_by_its_entry_point_and_from_python(tmp_path, monkeypatch):
+    (source,) = (code for code in blocks("docs/method.md", "python") if "class Dose" in code)
+    (tmp_path / "installed_dose.py").write_text(source)
+    (about := tmp_path / "dose-1.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: dose\nVersion: 1")
+    (about / "entry_points.txt").write_text("[handkb.tasks]\ndose = installed_dose:Dose")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert run("train", "dose", "--out", tmp_path / "run") == 0
+    assert train_plugin(import_module("installed_dose").Dose(), tmp_path / "run").scores["kc"] <= 1e-3
+
+
+def test_the_manuals_recipe_for_an_exported_graphs_crops_cuts_them(estimator, examples):
+    page, photo = (ROOT / "docs/exports.md").read_text("utf-8"), handkb.read_photo(examples["spread"])
+    cut, locate = (re.search(rf"`([\w.]*\.{call}\(photo.*?)`", page)[1] for call in ("cut", "locate"))
+    (found,) = eval(locate, names := {"estimator": estimator, "photo": photo})
+    crop = eval(cut, names | {cut.partition(".")[0]: found})
+    assert (crop.shape, crop.dtype) == ((224, 224, 3), np.uint8)
+    wrist, knuckle = estimator.predict(crop)[0].keypoints_px[[0, 9]]
+    assert wrist[1] - knuckle[1] > 3 * abs(wrist[0] - knuckle[0])  # The hand in it is upright.
+
+
+def test_every_public_name_loads_and_is_in_the_manual():
+    page = (ROOT / "docs/python.md").read_text("utf-8")
+    assert not [name for name in handkb.__all__ if not (getattr(handkb, name) and f"`{name}" in page)]
 
 
 def test_every_link_and_path_leads_somewhere():
@@ -60,9 +91,6 @@ def test_every_link_and_path_leads_somewhere():
             assert (ROOT / path).exists(), (page, path)
 
 
-def test_every_command_page_and_cited_test_is_accounted_for():
+def test_every_command_and_page_is_accounted_for():
     assert all(f"`{name}`" in (ROOT / "docs/predicting.md").read_text("utf-8") for name in COMMANDS)
     assert all(f"docs/{page.name}" in PAGES[0].read_text("utf-8") for page in ROOT.glob("docs/*.md"))
-    cited = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/troubleshooting.md").read_text("utf-8")))
-    sources = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/test_*.py"))
-    assert len(cited) > 30 and not cited - set(re.findall(r"def (test_\w+)", sources))

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from handkb.train.evaluation.calibration import held_out_coverage, quantile
 from scipy.linalg import orthogonal_procrustes
 from scipy.spatial.transform import Rotation
 
 from handkb.experiments.freihand import auc, f_scores
 from handkb.hand.alignment import align
+from handkb.train.evaluation.conformal import quantile, reliable_radius_mm
 from handkb.train.evaluation.metrics import aligned_errors_mm
 
 POINTS = np.random.default_rng(0).normal(0, 0.04, (21, 3))
@@ -34,8 +34,18 @@ def test_auc_and_f_scores_have_their_closed_forms():
     np.testing.assert_allclose(f_scores(guess, truth), [1 / 3, 2 / 3])
 
 
-def test_calibration_weighs_sets_equally_and_is_checked_on_other_photos():
+def test_the_conformal_quantile_weighs_sets_equally():
     small, large = np.linspace(1, 2, 50)[:, None], np.linspace(0, 1, 5000)[:, None]
     assert quantile([small, large]) == pytest.approx(1.8, abs=0.03)
-    assert held_out_coverage("joint", "a", {"a": small, "b": large}).from_other_sets == 0
-    assert held_out_coverage("joint", "b", {"b": large}).in_blocks == pytest.approx(0.8)  # The last fifth is missed.
+
+
+def test_the_conformal_allowance_counts_hands_or_instants_and_not_joints():
+    """Split conformal takes the ceil(0.9 (n + 1))th of n. Here a hand's joints err alike, as an instant's views do."""
+    hands = np.arange(1.0, 21)[:, None] * np.ones(21)
+    assert quantile([hands]) == quantile([hands.repeat(8, 0)], independent=20) == 19
+
+
+def test_the_promised_radius_is_the_last_that_keeps_the_promise():
+    radii_mm, errors_mm = np.arange(1.0, 101), np.where(np.arange(100) < 60, 5.0, 20.0)
+    assert reliable_radius_mm(radii_mm, errors_mm) == 61  # (1 + 1) / (61 + 2) < 4 % < (2 + 1) / (62 + 2)
+    assert reliable_radius_mm(radii_mm[:10], errors_mm[:10]) is None

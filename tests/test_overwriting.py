@@ -70,7 +70,7 @@ def test_resume_sees_exports_a_lens_file_and_the_calibration(folder, capsys):
     (folder / "lens.txt").write_text("400 400 100 100")
     assert not kept() and "victory.hand_1_right.bvh" not in held(folder / "out")
     fields = json.loads(manifest.read_text())
-    fields["calibration"]["joint"] *= 2
+    fields["fitted"]["calibration"]["wrist"] *= 2
     manifest.write_text(json.dumps(fields))
     assert not kept()
 
@@ -183,7 +183,7 @@ def test_an_uncalibrated_hand_never_claims_90_percent(folder, estimator, monkeyp
 
     manifest = shutil.copytree(find_checkpoint("default"), folder / "mine") / "manifest.json"
     fields = json.loads(manifest.read_text())
-    fields["calibration"]["weights_sha256"] = "of other weights"
+    fields["fitted"]["weights_sha256"] = "of other weights"
     manifest.write_text(json.dumps(fields))
     np.savez("truth.npz", names=["victory.jpg"], joints_m=[hand.joints_m], side="right")
     assert run("evaluate", ".", "--checkpoint", "mine") == 0

@@ -90,7 +90,15 @@ def test_fine_tuning_learns_the_labels_and_keeps_the_rest(folder, labelled, esti
     ).mean(1)
     assert errors[1, 8] < 0.8 * errors[0, 8] and np.nanmean(errors[1]) < 6
     assert estimator.predict(labelled[0][1])[0].calibrated and not tuned.predict(labelled[0][1])[0].calibrated
+    assert tuned.manifest.errors is None and tuned.manifest.detector.sha256 == estimator.manifest.detector.sha256
     assert main([*call[:-1], str(tmp_path / "other"), "--architecture.members", "2"]) == 1
+
+
+@pytest.mark.parametrize("folder", ["yolo"], indirect=True)
+def test_an_open_hands_checkpoint_cannot_start_a_run_of_mano(folder, mano_file, tmp_path, capsys):
+    call = ["train", "--from", "default", "--mano", mano_file, "--labels", folder, "--out", tmp_path / "run"]
+    assert main(list(map(str, call))) == 1
+    assert "drop --from or --mano" in capsys.readouterr().err and not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize(

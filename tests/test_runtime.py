@@ -10,7 +10,7 @@ from handkb import HandEstimator, InputError
 from handkb.cli.inputs import batches, in_batches
 from handkb.cli.main import main
 from handkb.imaging.photo import read_photo
-from handkb.runtime import sessions
+from handkb.runtime import graphs
 
 
 def assert_same_hands(ours, theirs, tolerance_m):
@@ -55,22 +55,22 @@ def test_a_translation_is_made_once_and_again_if_damaged(tmp_path, monkeypatch, 
     built = []
 
     def load():
-        return sessions.cached("name", lambda: built.append(1) or {"model": np.arange(1000)})["model"].tolist()
+        return list(graphs.cached("name", lambda: built.append(1) or bytes(range(250)) * 4))
 
-    assert load() == load() == list(range(1000)) and len(built) == 1
+    assert load() == load() == [*range(250)] * 4 and len(built) == 1
     (path,) = tmp_path.glob("compiled/*")
     path.write_bytes(damage(path.read_bytes()))
-    assert load() == load() == list(range(1000)) and len(built) == 2
+    assert load() == load() == [*range(250)] * 4 and len(built) == 2
 
 
 def test_the_cache_is_bounded_and_optional(tmp_path, monkeypatch):
     monkeypatch.setenv("HANDKB_HOME", str(tmp_path))
-    for number in range(sessions.KEPT + 3):
-        sessions.cached(str(number), lambda: {"model": np.zeros(1)})
+    for number in range(graphs.KEPT + 3):
+        graphs.cached(number, lambda: b"0")
     files = list(tmp_path.glob("compiled/*"))
-    assert len(files) == sessions.KEPT
+    assert len(files) == graphs.KEPT
     monkeypatch.setenv("HANDKB_HOME", str(files[0]))  # Nothing can be written below a file.
-    assert sessions.cached("name", lambda: {"model": np.ones(1)})["model"] == 1
+    assert graphs.cached("name", lambda: b"1") == b"1"
 
 
 def test_an_exported_checkpoint_needs_only_onnx_runtime(examples, tmp_path):

@@ -1,5 +1,6 @@
 """handkb-slim in fresh environments, outside the checkout, from an empty cache."""
 
+import filecmp
 import json
 import os
 import shutil
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 from conftest import ROOT
 
+from handkb import HandEstimator
 from handkb.export.exports import EXPORTS
 from handkb.runtime import downloads
 
@@ -81,6 +83,19 @@ def test_it_predicts_exports_fits_and_rebuilds_without_torch(from_git, examples,
     parts = ", ".join(repr(hand[name]) for name in ("pose", "shape", "T_camera_wrist", "side"))
     rebuilt = call("python", "-c", f"import handkb; print(*handkb.HandEstimator().rebuild({parts}).joints_m[8])")
     assert [*map(float, rebuilt.stdout.split())] == pytest.approx(hand["joints_m"][8], abs=1e-6)
+
+
+def test_it_ships_default_whole_and_runs_an_earlier_releases_checkpoint(from_git, examples):
+    folder, call = from_git
+    (shipped,) = folder.glob("env/**/handkb/checkpoints/default")
+    assert not filecmp.dircmp(ROOT / "checkpoints/default", shipped).left_only
+    call("handkb", "predict", examples["victory"], "--out", "new")
+    assert json.loads((folder / "new/victory.json").read_text())["hands"][0]["calibrated"]
+    stored = ROOT / "tests/stored/format-1-8f6ad1d/checkpoint"
+    done = call("handkb", "predict", examples["victory"], "--checkpoint", stored, "--out", "old")
+    (hand,) = json.loads((folder / "old/victory.json").read_text())["hands"]
+    assert "handkb calibrate" in done.stderr and not hand["calibrated"]
+    assert hand["pose"] == pytest.approx(HandEstimator(stored).predict(examples["victory"])[0].pose, abs=0.05)
 
 
 def test_its_demo_answers(from_git, examples):

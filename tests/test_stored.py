@@ -3,22 +3,25 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from conftest import ROOT, run
-from handkb.estimate.assembly import HandCrop
 from safetensors.torch import load_file
 
 from handkb import HandEstimator
 from handkb.core.run import FORMAT as RUN_FORMAT
+from handkb.estimate.finish import finish
 from handkb.export.results import FORMAT as RESULT_FORMAT
 from handkb.export.results import hand_record
 from handkb.hand.camera import Camera
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import read_photo
+from handkb.runtime.graphs import OnnxRuntime
 from handkb.runtime.manifest import FORMAT as CHECKPOINT_FORMAT
+from handkb.runtime.manifest import read_manifest
 from handkb.train.data.labels import FORMAT as LABEL_FORMAT
 from handkb.train.data.labels import read_labels, write_labels
 
@@ -73,28 +76,68 @@ def test_a_report_is_compared_with_whole(tmp_path, suffix):
     assert [row["earlier_deg"] for row in new] == [row["value_deg"] for row in old]
 
 
-def test_a_checkpoint_gives_the_result_that_it_gave(stored):
-    """The crop is given, since the detector is no part of a checkpoint."""
-    estimator, photo = HandEstimator(stored / "checkpoint", runtime="torch"), read_photo(*stored.rglob("victory.jpg"))
-    targets = [HandCrop(Crop((100, 100), 190), "right", 1.0)]
-    (hand,) = estimator.reconstruct(photo, targets, estimator.encode(photo, targets))
+BOUNDS = {"verdict", "reason", "epistemic", "aleatoric", "epistemic_mm", "aleatoric_mm"}
+BOUNDS |= {"joint_radius_mm", "depth_radius_mm", "keypoint_radius_px"}
+
+
+@pytest.mark.parametrize("runtime", ["torch", "auto"])
+def test_a_checkpoint_gives_the_pose_shape_and_place_that_it_gave(stored, runtime):
+    """The stored result is of a given crop, with no keypoints to be moved onto. The bounds are now the posterior's."""
+    estimator = HandEstimator(stored / "checkpoint", "cpu", runtime=runtime, refine=False)
+    assert isinstance(estimator.runtime, OnnxRuntime) == (runtime == "auto")
+    photo = read_photo(*stored.rglob("victory.jpg"))
+    seen = estimator.detector.look(photo.pixels, Crop((100, 100), 190))
+    given = replace(seen, presence=1.0, hidden=np.zeros(21), occluded=0.0)
+    ((posterior,),) = estimator.posteriors([(photo, [given], None)])
+    hand = finish(posterior, estimator.calibration)
     (old,), new = json.loads((stored / "result.json").read_text())["hands"], hand_record(hand)
-    assert new["side"] == old.pop("side") and new["camera"] == pytest.approx(old.pop("camera"), abs=0.5)
+    assert old.keys() <= new.keys() and not hand.calibrated and hand.verdict != "reliable"
+    assert (hand.joint_radius_mm > 1).all() and (hand.joint_radius_mm < 200).all()
+    assert new["camera"] == pytest.approx(old.pop("camera"), abs=0.5)
     for name, angle in old.pop("angles_deg").items():
-        assert new["angles_deg"][name] == pytest.approx(angle, abs=0.1)
-    assert_same(new, old)
+        assert new["angles_deg"][name]["value"] == pytest.approx(angle["value"], abs=0.1)
+    assert_same(new, {name: value for name, value in old.items() if name not in BOUNDS})
+
+
+def test_an_earlier_calibration_lapses_with_a_message_and_its_file_is_left_alone(tmp_path, capsys):
+    checkpoint = shutil.copytree(STORED / "format-1-8f6ad1d/checkpoint", tmp_path / "mine")
+    photo, before = STORED / "format-1-8f6ad1d/victory.jpg", (checkpoint / "manifest.json").read_bytes()
+    assert run("predict", photo, "--checkpoint", checkpoint, "--out", tmp_path) == 0
+    out, err = capsys.readouterr()
+    assert err.count("run handkb calibrate on it again") == 1 and "90 %" not in out
+    (hand,) = json.loads((tmp_path / "victory.json").read_text())["hands"]
+    assert "has not been calibrated" in hand["reason"] and (checkpoint / "manifest.json").read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["default", "resnet50"])
+def test_an_earlier_copy_of_a_shipped_checkpoint_gets_all_that_is_now_fitted_to_it(tmp_path, caplog, name):
+    """Unless its owner had calibrated it on photos of their own. The manifest is cut down from the last release's."""
+    shipped = read_manifest(name)
+    manifest = json.loads((shipped.folder / "manifest.json").read_text())
+    del manifest["fitted"]
+
+    def copy(fitted_on):
+        calibration = {"joint": 0.6143, "angle": 0.792, "reliable_mm": 13.51, "fitted_on": fitted_on}
+        (tmp_path / "manifest.json").write_text(json.dumps(manifest | {"calibration": calibration}))
+        return read_manifest(tmp_path)
+
+    same = copy("freihand_validation (212 photos), realworld (150 photos), clean and occluded")
+    assert (same.detector, same.errors, same.calibration) == (shipped.detector, shipped.errors, shipped.calibration)
+    assert same.calibration.factors and not caplog.text
+    assert not copy("clinic (80 photos)").calibration.factors and "handkb calibrate" in caplog.text
 
 
 def assert_same(new, old):
-    """In every field that `old` has."""
+    """In every field that `old` has, but for the ends of intervals."""
     for name, values in old.items():
+        if name in ("low", "high"):
+            continue
         if isinstance(values, dict):
             assert_same(new[name], values)
         elif isinstance(values, str | bool):
             assert new[name] == values
-        else:  # Parts of the error bars are written to two places.
-            places = 1e-2 if name in ("joint_mm", "depth_mm", "angle_deg") else 1e-3
-            np.testing.assert_allclose(new[name], values, rtol=2e-3, atol=places, err_msg=name)
+        else:
+            np.testing.assert_allclose(new[name], values, rtol=2e-3, atol=1e-3, err_msg=name)
 
 
 def test_a_run_resumes_to_the_weights_that_it_would_have_reached(stored, own_cache):

@@ -20,10 +20,9 @@ from handkb.hand.rig import OpenRig
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import read_photo
 from handkb.networks.tuned_stages import Stages
-from handkb.runtime import downloads, mediapipe
+from handkb.runtime import downloads, translation
 from handkb.runtime.architecture import TUNED_CONVOLUTIONS, Architecture
-from handkb.runtime.graphs import LandmarkNetwork, Session
-from handkb.runtime.translation import convert
+from handkb.runtime.graphs import ImageNetwork, encoding
 from handkb.train.data.examples import from_label_files, without_perspective
 from handkb.train.data.labels import LabelledHand, Labels, Source, Trust, read_labels, write_labels
 from handkb.train.data.views import Views
@@ -159,10 +158,10 @@ def test_examples_without_joints_train_beside_those_with_them(open_hand):
 @pytest.mark.parametrize("stages", [1, 2])
 def test_untrained_stages_are_mediapipes_and_store_none_of_its_weights(examples, stages):
     pixels, tuned = read_photo(examples["spread"]).pixels, Stages(-TUNED_CONVOLUTIONS[stages - 1])
-    reading = LandmarkNetwork()(Crop.whole(pixels).cut(pixels))
-    fine, coarse = (maps[0].detach() for maps in tuned(torch.tensor(reading.encoding(stages))[None]))
-    np.testing.assert_allclose(tuned.pooled(coarse[None])[0], reading.features, atol=1e-3)
-    np.testing.assert_allclose(fine, reading.maps[-1], atol=1e-2)
+    outputs = ImageNetwork(downloads.LANDMARK)(Crop.whole(pixels).cut(pixels))
+    fine, coarse = (maps[0].detach() for maps in tuned(torch.tensor(encoding(outputs, stages))[None]))
+    np.testing.assert_allclose(tuned.pooled(coarse[None])[0], outputs[-1], atol=1e-3)
+    np.testing.assert_allclose(fine, outputs[-2], atol=1e-2)
     assert not any(tensor.any() for tensor in tuned.state_dict().values())
 
 
@@ -186,10 +185,10 @@ def test_the_supervised_preset_learns_freihands_layout_and_tunes_the_encoder(fre
 
 
 @pytest.mark.parametrize("lite", [False, True])
-def test_pruning_leaves_mediapipes_outputs_as_they_were(examples, lite):
+def test_pruning_leaves_mediapipes_outputs_as_they_were(examples, lite, monkeypatch):
     file, pixels = downloads.LANDMARK_LITE if lite else downloads.LANDMARK, read_photo(examples["victory"]).pixels
-    whole = convert(downloads.mediapipe_file(file).read_bytes(), mediapipe._OUTPUTS[file])
-    pruned, crop = mediapipe.onnx_model(file), np.float32(Crop.whole(pixels).cut(pixels).transpose(2, 0, 1)[None] / 255)
-    assert len(pruned) < 0.95 * len(whole)
-    for ours, theirs in zip(Session(pruned)(crop), Session(whole)(crop), strict=True):
+    pruned, crop = translation.translate(file), Crop.whole(pixels).cut(pixels)
+    monkeypatch.setattr(translation, "without_unread_channels", lambda model: model)
+    assert len(pruned) < 0.95 * len(whole := translation.translate(file))
+    for ours, theirs in zip(ImageNetwork(pruned)(crop), ImageNetwork(whole)(crop), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-3 * np.abs(theirs).max())

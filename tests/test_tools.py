@@ -26,7 +26,7 @@ def tool(monkeypatch):
         name, *arguments = command.split()
         monkeypatch.setattr(sys, "argv", [name, *arguments])
         with pytest.raises(SystemExit) as stopped:
-            runpy.run_path(str(ROOT / "tools" / name), run_name="__main__")
+            runpy.run_path(str(ROOT / (name if "/" in name else f"tools/{name}")), run_name="__main__")
         return stopped.value.code
 
     return run
@@ -103,12 +103,12 @@ def test_the_hand_table_has_a_row_for_each_method(tool, freihand, tmp_path, own_
 
 
 def test_the_benchmark_times_both_loaders_on_its_generated_folder(tool, capsys):
-    assert tool("benchmark_training.py --samples 20 --batches 1 --no-memory") == 0
+    assert tool("benchmarks/training.py --samples 20 --batches 1 --no-memory") == 0
     assert capsys.readouterr().out.count("images a second") == 2
 
 
 def test_the_growth_benchmark_has_a_row_for_each_input(tool, examples, estimator, capsys):
-    assert tool(f"benchmark_growth.py {examples['spread'].parent} --photos 1 --hands 1000") == 0
+    assert tool(f"benchmarks/growth.py {examples['spread'].parent} --photos 1 --hands 1000") == 0
     _, _, *rows = (line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines())
     assert len(rows) == 3 and all(
         float(row[3]) == pytest.approx(float(row[2]) / float(row[1]), rel=0.2) for row in rows
