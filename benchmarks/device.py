@@ -145,6 +145,7 @@ def _run(check: Check, files: Sequence[Path], side: Side) -> Result:
         TemporaryDirectory(dir=side.folder) as home,
         patch.dict(os.environ, HANDKB_HOME=home),
         torch.backends.mkldnn.flags(enabled=not other_kernels, allow_tf32=None),
+        torch.backends.cudnn.flags(enabled=True, allow_tf32=False),  # TF32's rounding alone could reach the limit.
     ):
         for file in set(files):
             shutil.copy(file, home)

@@ -75,7 +75,7 @@ def photos(checkpoint: str, hands: Examples, side: Side) -> Result:
 def hand_training(checkpoint: str | Path, hands: Examples, side: Side) -> Result:
     """Both stages, from a checkpoint to a new one. The CPU reads both of them, so only the training differs."""
     start, hands = read_manifest(checkpoint), hands.take(np.arange(side.batch) % len(hands))
-    recipe = _brief(Recipe(learning_rate=1e-4, max_gradient_norm=100.0), side)
+    recipe = _brief(Recipe(max_gradient_norm=100.0), side)
     experiment = Experiment(start.architecture, recipe, EVERY_TERM, draws=1)
     with _timed_steps() as seconds:
         train_hands(hands, experiment, OpenHand(), side.folder, side.machine, start.imagenet, start=start)
@@ -98,9 +98,10 @@ def plugin_training(plugin: Plugin, pictures: Path, side: Side) -> Result:
 
 
 def _brief(recipe: Recipe, side: Side) -> Recipe:
-    """There is one batch of examples, so an epoch is a step."""
+    """There is one batch of examples, so an epoch is a step. Longer steps would amplify rounding errors."""
     stage1 = replace(recipe.stage1, epochs=side.steps, laplace_batches=1)
-    return replace(recipe, method="full", batch_size=side.batch, epochs=side.steps, max_rounds=1, stage1=stage1)
+    recipe = replace(recipe, method="full", learning_rate=1e-4)
+    return replace(recipe, batch_size=side.batch, epochs=side.steps, max_rounds=1, stage1=stage1)
 
 
 def _predicted(values: dict[str, np.ndarray], crops_per_second: float) -> Result:
@@ -125,10 +126,7 @@ def _fastest(work: Callable[[], Any], side: Side) -> tuple[Any, float]:
 
 @contextmanager
 def _timed_steps() -> Iterator[list[float]]:
-    """Collect the seconds of each training step, and take out what makes CUDA's steps differ by design.
-
-    Dropout is drawn on the CPU, since CUDA has another generator. Convolutions keep all of float32, instead of TF32.
-    """
+    """Collect the seconds of each training step. Dropout is drawn on the CPU, since CUDA has another generator."""
     seconds, step, dropout = [], Loop.step, nn.functional.dropout
 
     def timed(loop: Loop, *arguments: Any) -> Any:
@@ -141,9 +139,5 @@ def _timed_steps() -> Iterator[list[float]]:
     def same_dropout(x: Tensor, *arguments: Any, **options: Any) -> Tensor:
         return x * dropout(torch.ones(x.shape), *arguments, **options).to(x)
 
-    with (
-        patch.object(Loop, "step", timed),
-        patch.object(nn.functional, "dropout", same_dropout),
-        torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
-    ):
+    with patch.object(Loop, "step", timed), patch.object(nn.functional, "dropout", same_dropout):
         yield seconds
