@@ -66,14 +66,14 @@ class HandEstimator:
         self.training, self.hand_model, self.weights_sha256 = manifest.training, manifest.hand, manifest.weights.sha256
         self.refine, self.thorough = self.architecture.refine if refine is None else refine, thorough
         self.device = "cpu" if is_cpu(device) else str(choose_device(device))
+        if not (in_onnx := (self.device, runtime) == ("cpu", "auto") and OnnxRuntime.runs(manifest)):
+            with needs_full_install(f"{checkpoint}, run by torch,"):  # First, since slim lacks its other files too.
+                from handkb.networks.runtime import TorchRuntime
         self.detector = HandDetector(manifest.detector, threads)
         self.runtime: "OnnxRuntime | TorchRuntime"
-        if (self.device, runtime) == ("cpu", "auto") and OnnxRuntime.runs(manifest):
+        if in_onnx:
             self.runtime = OnnxRuntime(manifest, self.detector.landmarks, threads)
         else:
-            with needs_full_install(f"{checkpoint}, run by torch,"):
-                from handkb.networks.runtime import TorchRuntime
-
             self.runtime = TorchRuntime(manifest, choose_device(self.device))
         self.rig = self.runtime.rig
 

@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from handkb.detect.detection import Detection
 from handkb.estimate.hand import Verdict, View
+from handkb.hand.alignment import nearest_rotation
 from handkb.hand.camera import Camera
 from handkb.hand.kinematics import cross_matrices, unaligned
 from handkb.hand.rig import PosedSkeleton, Rig
@@ -154,7 +155,7 @@ def posterior_of(
     keypoints_px = crop.to_photo(output["member_keypoints"].mean(0))
     to_camera = camera.facing(keypoints_px.mean(0))
     to_camera[:, :2] = to_camera[:, :2] @ crop.axes
-    turned_m = skeleton.joints_m @ (linear := to_camera @ output["rotation"]).T
+    turned_m = skeleton.joints_m @ (linear := to_camera @ nearest_rotation(output["member_rotations"].sum(0))).T
     placement, members = affine(linear, camera.locate(turned_m, keypoints_px)), len(output["offsets_m"])
     root = np.concatenate([output["offsets_m"].transpose(1, 2, 0) / math.sqrt(members), output["root"]], -1)
     root = unaligned((to_camera @ root).reshape(63, -1), turned_m)
