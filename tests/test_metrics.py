@@ -47,5 +47,8 @@ def test_the_conformal_allowance_counts_hands_or_instants_and_not_joints():
 
 def test_the_promised_radius_is_the_last_that_keeps_the_promise():
     radii_mm, errors_mm = np.arange(1.0, 101), np.where(np.arange(100) < 60, 5.0, 20.0)
-    assert reliable_radius_mm(radii_mm, errors_mm) == 61  # (1 + 1) / (61 + 2) < 4 % < (2 + 1) / (62 + 2)
-    assert reliable_radius_mm(radii_mm[:10], errors_mm[:10]) is None
+    assert (
+        reliable_radius_mm(radii_mm, errors_mm) == 60
+    )  # At a risk of 4 %, none of 60 has a chance of 0.09; one of 61, 0.29.
+    assert reliable_radius_mm(radii_mm[:34], errors_mm[:34]) == 34  # 0.96 ** 34 < 0.25 < 0.96 ** 33
+    assert reliable_radius_mm(radii_mm[:33], errors_mm[:33]) is None

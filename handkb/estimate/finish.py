@@ -41,6 +41,7 @@ def finish(posterior: Posterior, calibration: Calibration, length_m: float | Non
     factors, scale, joints_m = calibration.factors.get(posterior.source, _UNFITTED), posterior.scale, posterior.joints_m
     vertices_m = rig.skin(posterior.skeleton) @ posterior.placement[:3, :3].T + posterior.placement[:3, 3]
     own_mm2 = 1e6 * blocks(posterior.covariance) + (scale * factors.floor_mm) ** 2 * np.eye(3)
+    own_mm2 *= factors.growth ** (2 * posterior.occlusion)
     members_mm2 = 1e6 * np.square(posterior.member_offsets_m).mean(0)
     angles_deg2 = np.square(np.degrees(posterior.angle_sigmas)) + factors.floor_deg**2
     joint_mm, depth_mm = factors.joint * radius(own_mm2), factors.depth * TWO_SIDED * np.sqrt(own_mm2[:, 2, 2])

@@ -23,6 +23,8 @@ class Factors:
     floor_mm: Floor = 0.0
     floor_deg: Floor = 0.0
     """Sources of truth place a joint differently: by this deviation along each axis, and in each angle."""
+    growth: Positive = 1.0
+    """How many times wider the joints' bounds are for a hand that is surely occluded."""
     reliable_mm: Positive | None = None
     """The greatest mean radius at which "reliable" kept its promise on every set, if any did."""
 

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.stats import binom
 
 from handkb.estimate.finish import LEVEL, PROMISED_MM, PROMISED_RISK
 
-FOLDS = 5
+FOLDS, CONFIDENCE = 5, 0.75
 
 
 def blocks_of(count: int) -> Int[np.ndarray, " count"]:
@@ -34,8 +35,11 @@ def quantile(sets: Sequence[np.ndarray], level: float = LEVEL, independent: int 
 
 
 def reliable_radius_mm(radii_mm: Float[np.ndarray, " hands"], errors_mm: Float[np.ndarray, " hands"]) -> float | None:
-    """The greatest mean radius up to which the hands keep the promise, even if one more were to break it."""
+    """The greatest mean radius up to which the hands keep the promise, with `CONFIDENCE`.
+
+    A radius at which they only just keep it would break it on half of all new sets.
+    """
     order = np.argsort(radii_mm)
-    risks = (np.cumsum(errors_mm[order] > PROMISED_MM) + 1) / (np.arange(len(order)) + 2)
-    kept = radii_mm[order][risks <= PROMISED_RISK]
+    chances = binom.cdf(np.cumsum(errors_mm[order] > PROMISED_MM), np.arange(len(order)) + 1, PROMISED_RISK)
+    kept = radii_mm[order][chances <= 1 - CONFIDENCE]
     return round(float(kept[-1]), 2) if len(kept) else None

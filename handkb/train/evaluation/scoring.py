@@ -62,7 +62,8 @@ def lift_set(estimator: HandEstimator, truth: TruthSet) -> list[Hand]:
 def score_placement(estimator: HandEstimator, truth: TruthSet) -> dict[str, Any]:
     """With each photo's camera, and its own true hand's length. No other hint is given."""
     assert truth.intrinsics is not None
-    lengths_m = bone_length_m(truth.joints_m).tolist()
+    ours = joint_map("mano", "open") if (truth.convention, estimator.hand_model) == ("mano", "open") else np.eye(21)
+    lengths_m = bone_length_m(ours @ truth.joints_m).tolist()  # MANO's joints make a hand about 3 % shorter.
     rows = track(list(zip(truth.photos, cameras(truth), lengths_m, strict=True)), f"Placing {truth.folder.name}")
     hands = [next(iter(estimator.predict(p, camera=lens, hand_length_m=size)), None) for p, lens, size in rows]
     scores = score(hands, truth, estimator.model.limits)

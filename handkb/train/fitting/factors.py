@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -18,7 +19,7 @@ Groups = Mapping[tuple[str, str], Sequence[Read]]
 """By set, and by what was done to its photos."""
 SHAPING_BLOCKS, MIN_SPLIT = (1, 3), 50
 """These fifths of each set give the floors, and the others the factors. With fewer hands there are no floors."""
-FLOORS_MM, FLOORS_DEG, EVEN_COVERAGE = range(7), range(0, 14, 2), 30.0
+FLOORS_MM, FLOORS_DEG, GROWTHS, EVEN_COVERAGE = range(7), range(0, 14, 2), (1.0, 1.15, 1.3), 100.0
 """Those that are tried, and the loss for a group's squared miss of `LEVEL`."""
 _RAW = Factors(reliable_mm=1e5)
 """Under it a hand has its bare bounds, and is "reliable" unless something other than a radius speaks against it."""
@@ -108,9 +109,17 @@ def _with_floors(groups: Sequence[Sequence[Read]]) -> Factors:
     sigmas_deg = [np.degrees([read.posterior.angle_sigmas[:, 0] for read in reads]) for reads in groups]
     errors_mm = [np.array([read.errors_mm() for read in reads]) for reads in groups]
     errors_deg = [np.abs(flexion_errors_deg(reads)) for reads in groups]
-    floor_mm = min(FLOORS_MM, key=lambda x: _loss(errors_mm, [radius(each + x**2 * np.eye(3)) for each in covariances]))
+    occlusions = [np.array([[read.hand.occlusion] for read in reads]) for reads in groups]
+
+    def joints_loss(shape: tuple[float, float]) -> float:
+        radii_mm = (radius(each + shape[0] ** 2 * np.eye(3)) for each in covariances)
+        return _loss(
+            errors_mm, [each * shape[1] ** occlusion for each, occlusion in zip(radii_mm, occlusions, strict=True)]
+        )
+
+    floor_mm, growth = min(product(FLOORS_MM, GROWTHS), key=joints_loss)
     floor_deg = min(FLOORS_DEG, key=lambda x: _loss(errors_deg, [np.hypot(each, x) for each in sigmas_deg]))
-    return replace(_RAW, floor_mm=floor_mm, floor_deg=floor_deg)
+    return replace(_RAW, floor_mm=floor_mm, floor_deg=floor_deg, growth=growth)
 
 
 def _loss(errors: Sequence[np.ndarray], spreads: Sequence[np.ndarray]) -> float:
