@@ -130,8 +130,9 @@ def test_a_videos_exports_move_as_its_hands(moving):
         assert np.abs(vertices - frames[key].hands[0].hand.vertices_m * UP).max() < 1e-3
     motion = bvhio.readAsBvh(str(path := folder / "a.hand_1_right.bvh"))
     assert (motion.FrameCount - 1) * motion.FrameTime == pytest.approx(frames[-1].time_s, abs=0.03)
-    expected = frames[2].hands[0].hand.joints_m[list(JOINT_KEYPOINTS)] * UP
-    np.testing.assert_allclose(bvh_joints_m(path, round(frames[2].time_s / motion.FrameTime)), expected, atol=5e-4)
+    # The file's third row, at 0.08 s, lies between the frames at 0.04 and 0.09 s.
+    expected = np.average([frames[n].hands[0].hand.joints_m for n in (1, 2)], 0, weights=(1, 4)) * UP
+    np.testing.assert_allclose(bvh_joints_m(path, 2), expected[list(JOINT_KEYPOINTS)], atol=1e-4)
     assert np.load(folder / "a.npz")["frame"].tolist() == [frame.number for frame in frames]
 
 
