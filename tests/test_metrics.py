@@ -14,7 +14,7 @@ POINTS = np.random.default_rng(0).normal(0, 0.04, (21, 3))
 def test_alignment_undoes_a_similarity_and_a_mirror_only_when_asked():
     moved = 1.7 * Rotation.from_rotvec([1, 2, 0.5]).apply(POINTS) + [0.1, 0.2, 0.7]
     assert aligned_errors_mm(moved, POINTS).max() < 1e-6
-    assert aligned_errors_mm(moved * [1, 1, -1], POINTS, reflect=True).max() < 1e-6
+    assert np.abs(align(moved * [1, 1, -1], POINTS, reflect=True) - POINTS).max() < 1e-9
     assert aligned_errors_mm(moved * [1, 1, -1], POINTS).mean() > 20
 
 

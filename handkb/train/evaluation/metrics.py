@@ -13,8 +13,8 @@ FINGER_PIPS = [2, 4, 6, 8]
 """Columns of `bends_deg`."""
 
 
-def aligned_errors_mm(points_m: Points, truth_m: Points, reflect: bool = False) -> Float[np.ndarray, "*n points"]:
-    return 1000 * np.linalg.norm(align(points_m, truth_m, reflect) - truth_m, axis=-1)
+def aligned_errors_mm(points_m: Points, truth_m: Points) -> Float[np.ndarray, "*n points"]:
+    return 1000 * np.linalg.norm(align(points_m, truth_m) - truth_m, axis=-1)
 
 
 def unrotated_errors_mm(points_m: Points, truth_m: Points) -> Float[np.ndarray, "*n points"]:
