@@ -75,7 +75,7 @@ def test_the_photos_that_shape_the_floor_do_not_set_the_factor(seen, mine, tmp_p
 
 
 def test_a_set_that_breaks_the_promise_leaves_no_hand_reliable(examples, estimator, mine, tmp_path, capsys):
-    photos = [tmp_path / f"{degrees}.jpg" for degrees in range(30)]
+    photos = [tmp_path / f"{degrees}.jpg" for degrees in range(45)]
     for degrees, path in enumerate(photos):
         Image.open(examples["spread"]).reduce(2).rotate(degrees).save(path)
     joints_m = np.array([hand.joints_m for (hand,) in estimator.predict_batch(photos, cropped=True, side="right")])

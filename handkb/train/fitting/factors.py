@@ -44,7 +44,7 @@ def with_factors(calibration: Calibration, source: Source, groups: Groups) -> Ca
     ratios = {key: _ratios(reads) for key, reads in under(factors, rest).items()}
     for name in ("joint", "depth", "keypoint", "angle", "pinch"):
         factor = quantile([each[name] for each in ratios.values()], LEVEL, _independent(rest))
-        factors = replace(factors, **{name: rounded(factor)})  # type: ignore[arg-type]
+        factors = replace(factors, **{name: rounded(factor)})
     for key, own in ratios.items():
         shares = [
             f"{name} {_held_out_coverage(own[name], [x[name] for x in ratios.values()]):.1%}"
