@@ -1,6 +1,7 @@
 """The networks in ONNX Runtime, on the CPU and without torch: MediaPipe's, and ours bound to a checkpoint's weights."""
 
 import hashlib
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -34,9 +35,9 @@ def cached(identity: object, build: Callable[[], bytes]) -> bytes:
     """What `build` gave for this identity and this code. Anything missing or damaged is built again."""
     name = hashlib.sha256(_code_digest() + repr((identity, onnxruntime.__version__)).encode()).hexdigest()[:24]
     path = downloads.home() / "compiled" / f"{name}.graph"
-    with suppress(OSError):
-        if (kept := path.read_bytes())[:4] == _checksum(kept[4:]):
-            return kept[4:]
+    with suppress(OSError), path.open("rb", buffering=0) as file:
+        if file.read(4) == _checksum(kept := file.read()):
+            return kept
     model = build()
     with suppress(OSError):  # A cache that is full or read-only costs only time.
         write_bytes(path, _checksum(model) + model)
@@ -46,7 +47,7 @@ def cached(identity: object, build: Callable[[], bytes]) -> bytes:
 
 
 def _checksum(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()[:4]
+    return zlib.crc32(content).to_bytes(4)
 
 
 @cache
