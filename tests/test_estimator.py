@@ -158,7 +158,7 @@ def test_the_error_is_the_published_share_of_mediapipes(estimator, data, name, t
     truth = read_truth(data / "eval" / name)
     scores = score(predict_set(estimator, truth, hinted=False), truth, estimator.model.limits)
     assert scores[theirs] == pytest.approx(theirs_mm, abs=0.1)
-    assert scores["both_found"] >= 0.99 * scores["mediapipe_found"]
+    assert scores["both_found"] >= scores["mediapipe_found"] - 1
     assert scores["both_error_mm"] / scores[theirs] < published + 0.02  # That is 0.2 to 0.3 mm.
 
 
