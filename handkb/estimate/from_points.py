@@ -67,7 +67,13 @@ def posterior_from_keypoints(
     body[:45, :45] = np.linalg.inv(precision + 1e-6 * np.eye(len(precision)))[:45, :45]
     covariance = moves @ body @ moves.T + offsets_m.reshape(-1, 63).T @ offsets_m.reshape(-1, 63) / MEMBERS
     posterior = Posterior(
-        *(rig, "keypoints", side, camera, skeleton, placement, covariance),
+        rig,
+        "keypoints",
+        side,
+        camera,
+        skeleton,
+        placement,
+        covariance,
         angle_sigmas(rig, skeleton, placement, covariance),
         member_offsets_m=offsets_m,
         member_angles=np.stack([fit.skeleton.pose for fit in members]) - skeleton.pose,
@@ -90,9 +96,17 @@ def posterior_from_joints(
     misses_m = np.linalg.norm(fitted_m - points_m, axis=-1)
     covariance = np.diag(np.square(np.hypot(misses_m, MODEL_ERROR_M) / radius(np.eye(3))).repeat(3))
     posterior = Posterior(
-        *(rig, "joints", side, guessed_camera(PICTURE_PX, 0), skeleton, placement, covariance),
+        rig,
+        "joints",
+        side,
+        guessed_camera(PICTURE_PX, 0),
+        skeleton,
+        placement,
+        covariance,
         angle_sigmas(rig, skeleton, placement, covariance),
-        *(np.zeros((1, 21, 3)), np.zeros((1, 15, 3)), 0.0),
+        np.zeros((1, 21, 3)),
+        np.zeros((1, 15, 3)),
+        0.0,
         sized=True,
         verdict="reliable" if 1000 * misses_m.mean() <= PROMISED_MM else "uncertain",
         reason=f"it follows the points to {1000 * misses_m.mean():.1f} mm on average",

@@ -126,15 +126,13 @@ def fuse(views: Sequence[Posterior], transforms: Transforms | None, calibration:
         depth_sigma = scale * np.sqrt(np.linalg.inv(precision + np.diag(sigmas**-2))[BODY + 5, BODY + 5])
         reach = calibration.triangulated_wrist * depth_sigma / abs(placement[2, 3])
     fused = Posterior(
-        *(
-            rig,
-            "views" if counts.sum() > 1.25 else first.source,
-            first.side,
-            first.camera,
-            skeleton,
-            placement,
-            covariance,
-        ),
+        rig,
+        "views" if counts.sum() > 1.25 else first.source,
+        first.side,
+        first.camera,
+        skeleton,
+        placement,
+        covariance,
         angle_sigmas(rig, skeleton, placement, covariance),
         member_offsets_m=offsets_m.T.reshape(-1, 21, 3),
         member_angles=np.mean([view.member_angles for view in views], 0),

@@ -164,7 +164,13 @@ def posterior_of(
     sigmas_px = output["member_sigmas"].mean(0) / np.sqrt(1.001 - detection.hidden) * crop.size_px / 2
     near = np.linalg.norm(skeleton.joints_m[8::4] - skeleton.joints_m[4], axis=-1) <= NEAR_M
     return Posterior(
-        *(rig, "photo", detection.side, camera, skeleton, placement, covariance),
+        rig,
+        "photo",
+        detection.side,
+        camera,
+        skeleton,
+        placement,
+        covariance,
         angle_sigmas(rig, skeleton, placement, covariance),
         member_offsets_m=math.sqrt(members) * root[:, :members].T.reshape(-1, 21, 3),
         member_angles=output["member_poses"] - skeleton.pose,
