@@ -28,7 +28,7 @@ def mano_arrays():
     axes = [1, 2, 0]  # Fingers along -x, the palm towards -y, the thumb at +z.
     return {
         "v_template": vertices[:, axes] + [0.096, 0.006, 0.006],
-        "shapedirs": hand.vertex_shapes.double().numpy()[:, kept][..., axes].transpose(1, 2, 0),
+        "shapedirs": hand.vertex_shapes[:10].double().numpy()[:, kept][..., axes].transpose(1, 2, 0),
         "posedirs": random.normal(0, 1e-4, (778, 3, 135)),
         "weights": hand.weights.double().numpy()[kept][:, MANO_BONES],
         "J_regressor": regressor / regressor.sum(1, keepdims=True),

@@ -75,10 +75,10 @@ def test_gestures_are_within_the_limits_and_the_pinch_closes(open_hand):
 
 
 def test_phi_sums_the_excess_in_radians(open_hand):
-    pose = pose_of(index_pip_flexion=120, ring_dip_flexion=-28, middle_pip_flexion=50)
+    pose = pose_of(index_pip_flexion=125, ring_dip_flexion=-35, middle_pip_flexion=50)
     assert open_hand.limits.violation(pose) == pytest.approx(np.radians(10 + 20), abs=1e-6)
     assert open_hand.limits.broken(pose)
-    assert not open_hand.limits.broken(pose_of(index_pip_flexion=114, ring_pip_flexion=114))
+    assert not open_hand.limits.broken(pose_of(index_pip_flexion=119, ring_pip_flexion=119))
 
 
 def test_a_knuckle_loses_its_abduction_as_it_flexes(open_hand):

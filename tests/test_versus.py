@@ -20,7 +20,7 @@ def test_a_finger_laid_into_another_is_as_deep_as_it_is_thick(open_hand):
     def depth_mm(index_abduction_deg, side="right"):
         pose = np.zeros((15, 3))
         pose[3, 1] = np.radians(index_abduction_deg)
-        return Penetration().depth_mm(OpenRig().posed(pose, side=side).vertices_m)
+        return Penetration().depth_mm(OpenRig().posed(pose, np.zeros(10), side=side).vertices_m)
 
     assert depth_mm(15) < 1
     assert 6 < depth_mm(-25) < 11  # A finger's radius.

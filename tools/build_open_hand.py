@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from handkb.hand.rig import OPEN_HAND
-from handkb.hand.skeleton import JOINT_KEYPOINTS, KEYPOINT_PARENTS, SHAPE_VALUES
+from handkb.hand.skeleton import BONE_VALUES, JOINT_KEYPOINTS, KEYPOINT_PARENTS
 
 BONES = ["wrist.R", *(f"finger{finger}-{part}.R" for finger in range(1, 6) for part in (1, 2, 3))]
 LOCAL_CHANGES = [f"r-hand-fingers-{change}-incr" for change in ("length", "diameter", "distance")]
@@ -45,7 +45,7 @@ def main(out: Path = OPEN_HAND, samples: int = 600) -> None:
     keypoints[:, 1] -= THUMB_SHIFT_M * frames[0, :, 2]
     vertices, keypoints = vary_bones(vertices - keypoints[:, :1], keypoints - keypoints[:, :1], weights)
     vertices, weights, faces = close_wrist(vertices, weights, faces)
-    values = torch.linalg.svd((keypoints - keypoints.mean(0)).flatten(1), full_matrices=False).U[:, :SHAPE_VALUES]
+    values = torch.linalg.svd((keypoints - keypoints.mean(0)).flatten(1), full_matrices=False).U[:, :BONE_VALUES]
     arrays = {
         "template": vertices.mean(0),
         "vertex_shapes": torch.tensordot(values.T, vertices - vertices.mean(0), 1) / samples**0.5,

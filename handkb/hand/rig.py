@@ -6,7 +6,6 @@ palm facing -z, the thumb on the +x side. So under the identity rotation a camer
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -16,28 +15,12 @@ from jaxtyping import Float, Int
 
 from handkb.hand.contact import Spheres, fit_spheres
 from handkb.hand.kinematics import KEYPOINT_BONES, bending, cross_matrices
-from handkb.hand.skeleton import BENDING_JOINTS, FINGERS, JOINT_KEYPOINTS, KEYPOINT_PARENTS, Side, reflection
-
-Range = tuple[float, float]
-LimitTable = Mapping[str, tuple[Range, Range, Range]]
-"""The ranges of flexion, abduction and twist in degrees, by joint."""
+from handkb.hand.limits import CLOSING_DEG, LIMITS, limit_arrays
+from handkb.hand.skeleton import BONE_VALUES, JOINT_KEYPOINTS, KEYPOINT_PARENTS, SHAPE_VALUES, Side, reflection
 
 OPEN_HAND = Path(__file__).with_name("assets") / "open_hand.npz"
-_PLAY = (-3, 3)
-LIMITS: LimitTable = {
-    "thumb_cmc": ((-30, 50), (-50, 5), (-25, 15)),
-    "thumb_mcp": ((-15, 65), (-12, 12), (-5, 5)),
-    "thumb_ip": ((-25, 85), _PLAY, _PLAY),
-    "index_mcp": ((-25, 95), (-15, 28), (-8, 8)),
-    "middle_mcp": ((-25, 95), (-18, 18), (-8, 8)),
-    "ring_mcp": ((-25, 95), (-25, 12), (-8, 8)),
-    "little_mcp": ((-30, 100), (-42, 12), (-12, 12)),
-    **{f"{finger}_pip": ((-5, 110), _PLAY, _PLAY) for finger in FINGERS[1:]},
-    **{f"{finger}_dip": ((-8, 85), _PLAY, _PLAY) for finger in FINGERS[1:]},
-}
-CLOSING_DEG = {f"{finger}_mcp": 120.0 for finger in FINGERS[1:]}
-"""The flexion at which a knuckle could no longer swing sideways. At 90° it keeps a quarter of its abduction."""
-MEAN_SHAPE, _HERE = np.zeros(10), np.eye(4)
+FLESH = OPEN_HAND.with_name("flesh.npz")
+MEAN_SHAPE, _HERE = np.zeros(SHAPE_VALUES), np.eye(4)
 _PARENTS, _JOINTS = np.array(KEYPOINT_PARENTS), np.array(JOINT_KEYPOINTS)
 _EXPANSION = np.array([[-2], [-2], [-2], [1], [1]], np.float32)
 _ALONG_DIGITS = np.array([[k and j and (k - 1) // 4 == (j - 1) // 4 and j <= k for j in range(21)] for k in range(21)])
@@ -48,7 +31,7 @@ class PosedSkeleton(NamedTuple):
     """The bones of a right hand, in the wrist's frame. `Rig.skin` gives their mesh."""
 
     pose: Float[np.ndarray, "*n 15 3"]
-    shape: Float[np.ndarray, "*n 10"]
+    shape: Float[np.ndarray, "*n values"]
     joints_m: Float[np.ndarray, "*n 21 3"]
     bone_rotations: Float[np.ndarray, "*n 16 3 3"]
 
@@ -106,8 +89,8 @@ class Rig(ABC):
         return bending(self.axes, skeleton.joints_m, skeleton.bone_rotations, points_m, bones)
 
     def body_jacobian(self, skeleton: PosedSkeleton) -> Float[np.ndarray, "21 3 55"]:
-        """How each angle and each shape value moves the joints."""
-        shapes = skeleton.shape + np.eye(len(skeleton.shape))
+        """How each angle and each of the bones' shape values moves the joints."""
+        shapes = skeleton.shape + np.eye(BONE_VALUES, len(skeleton.shape))
         shaped_m = self.skeleton(np.tile(skeleton.pose, (len(shapes), 1, 1)), shapes).joints_m
         return np.concatenate([self.jacobian(skeleton), (shaped_m - skeleton.joints_m).transpose(1, 2, 0)], -1)
 
@@ -149,23 +132,25 @@ class Rig(ABC):
 
     @cached_property
     def spheres(self) -> Spheres[np.ndarray]:
-        return fit_spheres(self.straight.joints_m, self.straight.vertices_m, self.skinning)
+        """They fill the lean hand, which is its firm core: the flesh around that gives."""
+        lean = self.posed(np.zeros((15, 3)), np.zeros(BONE_VALUES))
+        return fit_spheres(lean.joints_m, lean.vertices_m, self.skinning)
 
 
 class OpenRig(Rig):
-    """The open hand, which needs no sign-up. `tools/build_open_hand.py` makes its asset."""
+    """The open hand, which needs no sign-up. `tools/build_open_hand.py` and `build_flesh.py` make its assets."""
 
     name = "open"
 
     def __init__(self) -> None:
-        with np.load(OPEN_HAND) as file:
-            asset = dict(file)
+        asset = open_hand_arrays()
         self.fingerprint = hashlib.sha256(asset["template"].tobytes()).hexdigest()[:16]
         self.faces, self.skinning, self.frames = asset["faces"].astype(int), asset["weights"], asset["frames"]
         self.axes = np.stack([self.frames * [1.0, 0, 0], self.frames * [0, 1.0, 1]])
+        self._mean = asset["mean"]
         self.low_rad, self.high_rad, self.narrowing = limit_arrays(LIMITS, CLOSING_DEG)
-        self._joints_m, self._joint_shapes = asset["keypoints"], asset["keypoint_shapes"].reshape(10, -1)
-        self._vertices_m, self._vertex_shapes = asset["template"], asset["vertex_shapes"].reshape(10, -1)
+        self._joints_m, self._joint_shapes = asset["keypoints"], asset["keypoint_shapes"].reshape(SHAPE_VALUES, -1)
+        self._vertices_m, self._vertex_shapes = asset["template"], asset["vertex_shapes"].reshape(SHAPE_VALUES, -1)
 
     def skeleton(self, pose: np.ndarray, shape: np.ndarray) -> PosedSkeleton:
         local = self.frames @ euler_rotations(pose) @ self.frames.swapaxes(1, 2)
@@ -181,17 +166,20 @@ class OpenRig(Rig):
         _, shape, joints_m, rotations = skeleton
         shifts_m = joints_m[_JOINTS, :, None] - rotations @ self._rest_m(shape)[_JOINTS, :, None]
         blended = np.concatenate([rotations, shifts_m], -1, dtype=np.float32).reshape(16, 12).T @ self.skinning.T
-        x, y, z = (self._vertices_m + (shape.astype(np.float32) @ self._vertex_shapes).reshape(-1, 3)).T
+        values = shape.astype(np.float32) + self._mean[: len(shape)]
+        x, y, z = (self._vertices_m + (values @ self._vertex_shapes[: len(shape)]).reshape(-1, 3)).T
         return np.asarray((blended[::4] * x + blended[1::4] * y + blended[2::4] * z + blended[3::4]).T, float)
 
     def _rest_m(self, shape: np.ndarray) -> Float[np.ndarray, "*n 21 3"]:
-        return np.asarray(self._joints_m + (shape @ self._joint_shapes).reshape(*shape.shape[:-1], 21, 3))
+        moves_m = shape @ self._joint_shapes[: shape.shape[-1]]
+        return np.asarray(self._joints_m + moves_m.reshape(*shape.shape[:-1], 21, 3))
 
 
-def limit_arrays(table: LimitTable, closing_deg: Mapping[str, float]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A `Rig`'s `low_rad`, `high_rad` and `narrowing`."""
-    low, high = np.radians([table[joint] for joint in BENDING_JOINTS]).transpose(2, 0, 1)
-    return low, high, np.outer(1 / np.radians([closing_deg.get(joint, np.inf) for joint in BENDING_JOINTS]), [0, 1, 0])
+def open_hand_arrays() -> dict[str, np.ndarray]:
+    """The `template` is lean. The mean hand's skin is `mean` times the `vertex_shapes` from it; its joints are its."""
+    with np.load(OPEN_HAND) as bones, np.load(FLESH) as flesh:
+        shapes = {name: np.vstack([bones[name], flesh[name]]) for name in ("vertex_shapes", "keypoint_shapes")}
+        return dict(bones) | shapes | {"mean": np.pad(flesh["mean"], (BONE_VALUES, 0))}
 
 
 def euler_rotations(angles: Float[np.ndarray, "*n 3"]) -> Float[np.ndarray, "*n 3 3"]:

@@ -14,7 +14,9 @@ SIDES: tuple[Side, ...] = ("left", "right")
 
 FINGERS = ("thumb", "index", "middle", "ring", "little")
 AXES = ("flexion", "abduction", "twist")
-SHAPE_VALUES = 10
+BONE_VALUES, SHAPE_VALUES = 10, 14
+"""A shape begins with ten values for the bones, which are all that MANO has. The open hand's go on with the girths of
+the palm, the digits and the ball of the thumb, and with how stocky it is. Without those four, it is lean."""
 
 
 def _parts(finger: str) -> tuple[str, ...]:
@@ -24,6 +26,8 @@ def _parts(finger: str) -> tuple[str, ...]:
 KEYPOINTS = ("wrist", *(f"{finger}_{part}" for finger in FINGERS for part in _parts(finger)))
 KEYPOINT_PARENTS = (0, *(0 if n % 4 == 0 else n for n in range(20)))
 """The wrist is its own parent."""
+BONES = tuple((parent, child) for child, parent in enumerate(KEYPOINT_PARENTS))[1:]
+"""The 20 pairs of keypoints that a bone joins, each from the wrist's side."""
 JOINT_KEYPOINTS = tuple(n for n, name in enumerate(KEYPOINTS) if not name.endswith("tip"))
 TIP_KEYPOINTS = (4, 8, 12, 16, 20)
 BENDING_JOINTS = tuple(KEYPOINTS[n] for n in JOINT_KEYPOINTS[1:])
