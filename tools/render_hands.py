@@ -1,6 +1,6 @@
 """Render hands to train on: a folder of photos, and beside it a label file with their exact 3D joints."""
 
-import io
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,6 @@ from handkb.cli.reporting import guarded
 from handkb.hand.rig import OpenRig
 from handkb.networks.open_hand import OpenHand
 from handkb.support.errors import InputError
-from handkb.support.files import write_bytes
 from handkb.support.progress import track
 from handkb.support.threads import one_blas_thread
 from handkb.train.data.backgrounds import Backgrounds
@@ -33,11 +32,11 @@ def main(
     seed: int = 0,
     pinches: int = 0,
 ) -> None:
-    """Write the photos into OUT, and their labels to OUT.jsonl.
+    """Write the photos into OUT, their masks into OUT/masks, and their labels to OUT.jsonl.
 
     Args:
         out: A new folder.
-        count: How many hands.
+        count: How many photos. A few show two hands.
         poses: npz files with joints_m (n, 21, 3) of right hands. Write FILE:mano for one in MANO's convention.
         backgrounds: A folder of photos without hands. Without it, every background is generated.
         seed: The same seed gives the same hands.
@@ -50,17 +49,19 @@ def main(
         raise InputError(f"{out}: it or {path.name} exists; choose a new folder, so that nothing is overwritten")
     sets, scenery = [read_pose_set(file, POSES_A_SET) for file in poses], Backgrounds(backgrounds)
     real = fit_poses(OpenHand(), np.concatenate(sets), 1.0)[0].numpy() if sets else np.empty((0, 15, 3))
+    (masks := out / "masks").mkdir(parents=True)
     random, photos = np.random.default_rng(seed), {}
     rig = OpenRig()
     real = np.array([*real, *(pinch_pose(rig, random) for _ in range(pinches))]).reshape(-1, 15, 3)
     rendered = Renderer(real, scenery)(random)
     for number in track(range(count), "Rendering"):
-        (image, label), jpeg = next(rendered), io.BytesIO()
-        PIL.Image.fromarray(image).save(jpeg, "JPEG", quality=int(random.integers(65, 96)))
-        write_bytes(out / (name := f"{number:06d}.jpg"), jpeg.getvalue())
-        photos[name] = [label]
-    write_labels(path, Labels(out, f"{RENDERED}, with seed {seed}", photos, Source("open")))
-    print(f"{path}: {count} rendered hands")
+        (image, hands, outlines), name = next(rendered), f"{number:06d}.jpg"
+        PIL.Image.fromarray(image).save(out / name, quality=int(random.integers(65, 96)))
+        photos[name] = [replace(hand, mask=f"{number:06d}-{n}.png") for n, hand in enumerate(hands)]
+        for hand, outline in zip(photos[name], outlines, strict=True):
+            PIL.Image.fromarray(outline).save(masks / str(hand.mask))
+    write_labels(path, Labels(out, f"{RENDERED}, with seed {seed}", photos, Source("open"), masks))
+    print(f"{path}: {sum(map(len, photos.values()))} rendered hands in {count} photos")
 
 
 if __name__ == "__main__":

@@ -1,27 +1,71 @@
-"""The poses that are rendered: real ones, everyday gestures, and the finger-by-finger shapes of sign languages."""
+"""The poses that are rendered, and how often each kind is drawn. None of them needs poses from outside."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from handkb.estimate.finish import TOUCH_M
-from handkb.estimate.solve import in_contact
-from handkb.hand.gestures import GESTURES, THUMBS_DEG, gesture
-from handkb.hand.rig import Rig
+from handkb.estimate.solve import collisions, solve
+from handkb.hand.gestures import GESTURES, gesture
+from handkb.hand.rig import MEAN_SHAPE, PosedSkeleton, Rig
+from handkb.train.rendering.grasps import Solid, grasp
+from handkb.train.rendering.handshapes import ASL, OTHERS, POSTURES_DEG, SPREADS_DEG, Handshape, formed
+from handkb.train.rendering.thumbs import FREE_DEG, MARGIN_M, step_sigmas
 
-FINGERS_DEG = {
-    "straight": (0, 0, 0),
-    "curled": (80, 102, 60),
-    "hooked": (5, 85, 60),
-    "hinged": (75, 3, 0),
-    "round": (35, 45, 28),
+__all__ = ["Posed", "Solid", "pinch_pose", "random_pose", "training_pose"]
+
+SHARES = {
+    "fist": 0.14,
+    "tucked": 0.12,
+    "crossed": 0.1,
+    "uncrossed": 0.07,
+    "pinch": 0.14,
+    "sign": 0.15,
+    "grasp": 0.16,
+    "free": 0.08,
+    "gesture": 0.04,
 }
-"""Flexion of the MCP, the PIP and the DIP."""
-FINGER_ODDS = (0.45, 0.35, 0.06, 0.06, 0.08)
-SPREAD_DEG = np.array([18, 2, -14, -30])
-REAL_SHARE, GESTURE_SHARE = 0.45, 0.15
-"""The rest are hand shapes."""
-MAX_OVERLAP_M, TRIES = 0.004, 8
-NEAR_MISS_SHARE = 0.4
+"""Of the poses that are generated. The first five are the hardest to read in a photo."""
+REAL_SHARE = 0.25
+MAX_OVERLAP_M = 0.002
+NEAR_MISS_SHARE, ON_THE_WAY_SHARE = 0.4, 0.2
+"""Of pinches, those that stop short of touching; and of signs and fists, those that are not yet fully formed."""
+CROSSINGS = {(0, 1): 0.62, (1, 0): 0.28, (2, 1): 0.04, (1, 2): 0.02, (3, 2): 0.02, (2, 3): 0.02}
+"""The finger in front and the one behind, with their odds."""
+CROSSED_M = 0.003
+"""Crossed fingers have passed each other by at least this much."""
+THUMB_CLEAR_M = 0.008
+"""A thumb over a fist is this much further from the palm than the fingertips that it passes."""
+
+
+class Posed(NamedTuple):
+    pose: Float[np.ndarray, "15 3"]
+    kind: str
+    """A key of `SHARES`, or "real"."""
+    held: Solid | None = None
+
+
+def training_pose(rig: Rig, real: Float[np.ndarray, "n 15 3"], random: np.random.Generator, shape: np.ndarray) -> Posed:
+    """A pose for a hand of this `shape`: a generated one, or one of the `real` poses, of which there may be none."""
+    if len(real) and random.random() < REAL_SHARE:
+        skeleton = _separated(rig, rig.within_limits(real[random.integers(len(real))].astype(float), shape))
+        if _is_free(rig, skeleton):
+            return Posed(skeleton.pose, "real")
+    return pose_of_kind(rig, str(random.choice(list(SHARES), p=list(SHARES.values()))), random, shape)
+
+
+def pose_of_kind(rig: Rig, kind: str, random: np.random.Generator, shape: np.ndarray = MEAN_SHAPE) -> Posed:
+    """A pose of one of the kinds in `SHARES`, within the limits, with no digit inside another or inside the palm."""
+    while True:
+        if kind == "gesture":
+            return Posed(random_pose(rig, random), kind)
+        if kind == "grasp":
+            if (held := grasp(rig, shape, random)) and _is_free(rig, held[0]):
+                return Posed(held[0].pose, kind, held[1])
+        elif (skeleton := _signed(rig, kind, shape, random)) and _is_free(rig, skeleton):
+            return Posed(skeleton.pose, kind)
 
 
 def random_pose(rig: Rig, random: np.random.Generator) -> Float[np.ndarray, "15 3"]:
@@ -29,54 +73,106 @@ def random_pose(rig: Rig, random: np.random.Generator) -> Float[np.ndarray, "15 
     while True:
         first, second = map(gesture, random.choice(list(GESTURES), 2))
         noise = (rig.high_rad - rig.low_rad) * random.normal(0, 0.07, (15, 3))
-        if _is_free(rig, pose := rig.clamp(first + random.beta(0.6, 1.5) * (second - first) + noise)):
-            return pose
-
-
-def training_pose(
-    rig: Rig, real: Float[np.ndarray, "n 15 3"], random: np.random.Generator
-) -> Float[np.ndarray, "15 3"]:
-    """A gesture, one of the `real` poses, or a hand shape."""
-    kind = random.random()
-    for _ in range(TRIES * (kind > GESTURE_SHARE)):
-        drawn = real[random.integers(len(real))] if len(real) and kind < GESTURE_SHARE + REAL_SHARE else _shape(random)
-        if _is_free(rig, pose := rig.clamp(drawn)):
-            return pose
-    return random_pose(rig, random)
+        if _is_free(rig, skeleton := rig.within_limits(first + random.beta(0.6, 1.5) * (second - first) + noise)):
+            return skeleton.pose
 
 
 def pinch_pose(rig: Rig, random: np.random.Generator) -> Float[np.ndarray, "15 3"]:
-    """The thumb on one fingertip, or stopped on its way there. The other fingers are mostly out of the way."""
-    finger = random.integers(4)
-    touches = np.eye(4)[finger], np.full(4, random.uniform(0.006, 0.018))
-    while True:
-        opened = gesture("spread") + random.random() * (gesture("relaxed") - gesture("spread"))
-        opened = _shape(random) if random.random() < 0.25 else opened + random.normal(0, 0.07, (15, 3))
-        start, own = opened.copy(), slice(3 * finger + 3, 3 * finger + 6)
-        start[:3] = gesture("pinch")[:3] + random.normal(0, 0.2, (3, 3))
-        start[own, 0] = np.radians(random.normal([45, 55, 25], 15))
-        skeleton = rig.within_limits(start)
-        for _ in range(3):
-            skeleton = in_contact(rig, skeleton, (rig.high_rad - rig.low_rad) / 7, *touches)
-        if rig.skin_gaps_m(rig.skin(skeleton))[finger] < TOUCH_M and _is_free(rig, skeleton.pose):
-            opening = (random.random() < NEAR_MISS_SHARE) * random.uniform(0.1, 0.5)
-            return rig.clamp(skeleton.pose + opening * (opened - skeleton.pose))
+    """The thumb on one fingertip, or stopped on its way there."""
+    return pose_of_kind(rig, "pinch", random).pose
 
 
-def _is_free(rig: Rig, pose: np.ndarray) -> bool:
-    """No digit is deep inside another."""
-    centres_m = rig.spheres.centres_m(*rig.within_limits(pose)[2:])
+def _signed(rig: Rig, kind: str, shape: np.ndarray, random: np.random.Generator) -> PosedSkeleton | None:
+    """A hand shape of this kind, or None if it did not come out as it was meant."""
+    handshape = _HANDSHAPES[kind](random)
+    skeleton = _separated(rig, formed(rig, handshape, shape, random))
+    if handshape.thumb == "tip" and rig.skin_gaps_m(rig.skin(skeleton))[handshape.on] > TOUCH_M:
+        return None
+    if handshape.thumb == "over" and not _thumb_is_outside(skeleton, handshape):
+        return None
+    # How far the last bone of each finger has passed that of the next, across the hand.
+    passed_m = np.diff(skeleton.joints_m[7::4, 0] + skeleton.joints_m[8::4, 0]) / 2
+    if handshape.crossed and passed_m[min(handshape.crossed)] < CROSSED_M:
+        return None
+    if kind == "uncrossed" and passed_m.max() > -2 * CROSSED_M:
+        return None
+    if random.random() < {"pinch": NEAR_MISS_SHARE, "sign": ON_THE_WAY_SHARE, "fist": ON_THE_WAY_SHARE}.get(kind, 0):
+        pose = skeleton.pose + random.uniform(0.08, 0.5) * (
+            gesture(_any(["relaxed", "spread"], random)) - skeleton.pose
+        )
+        return _separated(rig, rig.within_limits(pose, shape))
+    return skeleton
+
+
+def _thumb_is_outside(skeleton: PosedSkeleton, handshape: Handshape) -> bool:
+    """It has not slipped under a closed finger on its way across the fist."""
+    passed = [finger for finger in range(handshape.on + 1) if handshape.fingers[finger] in "acl"]
+    return all(skeleton.joints_m[3, 2] < skeleton.joints_m[4 * finger + 8, 2] - THUMB_CLEAR_M for finger in passed)
+
+
+def _separated(rig: Rig, skeleton: PosedSkeleton) -> PosedSkeleton:
+    return solve(rig, skeleton, [], [collisions(rig, MARGIN_M)], step_sigmas(rig), 8)[0]
+
+
+def _is_free(rig: Rig, skeleton: PosedSkeleton) -> bool:
+    centres_m = rig.spheres.centres_m(skeleton.joints_m, skeleton.bone_rotations)
     return bool(rig.spheres.overlaps_m(centres_m)[0].max() < MAX_OVERLAP_M)
 
 
-def _shape(random: np.random.Generator) -> Float[np.ndarray, "15 3"]:
-    """Each finger takes one of a few postures, often its neighbour's."""
-    degrees, postures, thumbs = np.zeros((5, 3, 3)), list(FINGERS_DEG.values()), list(THUMBS_DEG.values())
-    for finger in range(1, 5):
-        keeps = finger > 1 and random.random() < 0.45
-        degrees[finger, :, 0] = degrees[finger - 1, :, 0] if keeps else postures[random.choice(5, p=FINGER_ODDS)]
-    degrees[1:, 0, 1] = SPREAD_DEG * random.beta(0.6, 0.8) * (1 - degrees[1:, 0, 0] / 90) + random.normal(0, 2, 4)
-    degrees[1:, :, 0] += random.normal(0, [7, 3, 3] + 0.05 * degrees[1:, :, 0]) + [random.normal(0, 5), 0, 0]
-    first, second = np.array(thumbs)[random.choice(len(thumbs), 2)]
-    degrees[0] = first + random.beta(0.5, 2) * (second - first) + random.normal(0, [[8, 6, 5], [9, 3, 1], [14, 1, 1]])
-    return np.radians(degrees).reshape(15, 3)
+def _any(choices: Sequence[str], random: np.random.Generator) -> str:
+    return choices[int(random.integers(len(choices)))]
+
+
+def _fist(random: np.random.Generator) -> Handshape:
+    fingers = 4 * _any("ccccaal", random)
+    if random.random() < 0.5:
+        return Handshape(fingers, "over", int(random.choice(3, p=[0.25, 0.6, 0.15])))
+    return Handshape(fingers, _any(["against", "against", "against", "key", "up", "up", "out", "bent"], random))
+
+
+def _tucked(random: np.random.Generator) -> Handshape:
+    return _SIGNS[_any([*"TTTNNNMMMEEB4", "thumb inside", "thumb inside"], random)]
+
+
+def _crossed(random: np.random.Generator) -> Handshape:
+    """Two fingers are crossed. The others are mostly closed, if these are the first two."""
+    pair = list(CROSSINGS)[random.choice(len(CROSSINGS), p=list(CROSSINGS.values()))]
+    rest = _any("llcc|" if 0 in pair else "|", random)
+    fingers = "".join("|" if finger in pair else rest for finger in range(4))
+    if rest != "|" and random.random() < 0.8:
+        return Handshape(fingers, "over", 2, crossed=pair)
+    return Handshape(fingers, _any(["out", "up", "relaxed", "across"], random), crossed=pair)
+
+
+def _uncrossed(random: np.random.Generator) -> Handshape:
+    """The twin of a crossed hand shape. One finger may lean forward here too, so that only the crossing tells."""
+    fingers, thumb, on, _, pair = _crossed(random)
+    if pair and random.random() < 0.3:
+        fingers = fingers[: pair[0]] + "s" + fingers[pair[0] + 1 :]
+    return Handshape(fingers, thumb, on, _any(["together"] * 4 + ["any", "victory"], random))
+
+
+def _pinch(random: np.random.Generator) -> Handshape:
+    finger = int(random.choice(4, p=[0.55, 0.2, 0.13, 0.12]))
+    rest = _any("||ssrp" + "lc" * (finger == 0), random)
+    return Handshape(rest * finger + _any("pppf", random) + rest * (3 - finger), "tip", finger, "any")
+
+
+def _free(random: np.random.Generator) -> Handshape:
+    """Each finger takes any posture, often its neighbour's."""
+    fingers = ""
+    for _ in range(4):
+        fingers += fingers[-1] if fingers and random.random() < 0.5 else _any([*"||||scc", *POSTURES_DEG], random)
+    return Handshape(fingers, _any(list(FREE_DEG), random), spread=_any([*SPREADS_DEG, "any", "any"], random))
+
+
+_SIGNS = ASL | OTHERS
+_HANDSHAPES = {
+    "fist": _fist,
+    "tucked": _tucked,
+    "crossed": _crossed,
+    "uncrossed": _uncrossed,
+    "pinch": _pinch,
+    "sign": lambda random: _SIGNS[_any(list(_SIGNS), random)],
+    "free": _free,
+}

@@ -1,137 +1,168 @@
-"""Rendered photos of right hands, from any direction, with their labels."""
+"""Rendered photos of hands, from any direction, with their labels and masks."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, UInt8
 from scipy.spatial.transform import Rotation
 
 from handkb.hand.camera import Camera
-from handkb.hand.rig import HandMesh, OpenRig
-from handkb.hand.skeleton import reflection
+from handkb.hand.rig import OpenRig, PosedSkeleton
+from handkb.hand.skeleton import SHAPE_VALUES, reflection
 from handkb.imaging.crop import Crop, Image
-from handkb.imaging.raster import rasterise, vertex_normals
+from handkb.imaging.raster import rasterise
 from handkb.train.data.backgrounds import Backgrounds
 from handkb.train.data.labels import LabelledHand
+from handkb.train.rendering.atlas import WRIST, Atlas
+from handkb.train.rendering.figure import Figure, Figures, loose_object
+from handkb.train.rendering.grasps import Solid
 from handkb.train.rendering.lighting import Lighting
+from handkb.train.rendering.picture import DRAWN, SIZE, Fragments, backdrop, photograph, shaded, surfaces
 from handkb.train.rendering.poses import training_pose
-from handkb.train.rendering.props import Mesh, held_object, with_forearm
-from handkb.train.rendering.surface import MARKS, Skin, skin_marks
+from handkb.train.rendering.props import Mesh
+from handkb.train.rendering.surface import Skin, Skins
 
-SIZE, VIEWS = 224, 3
-SLEEVE_SHARE, OBJECT_SHARE, SECOND_HAND_SHARE = 0.4, 0.3, 0.07
-FLAT_ON_SHARE = 0.35
-"""These show the palm or the back, as most photos do. The others are turned in any way."""
-_SKIN, _CLOTH, _OBJECT = 1.0, 2.0, 3.0
+VIEWS = 3
+SECOND_HAND_SHARE, LOOSE_OBJECT_SHARE = 0.12, 0.07
+FLAT_ON_SHARE, PALM_SHARE = 0.45, 0.62
+"""These show the palm or the back, as people sign to a camera. The others are turned in any way."""
+MIN_VISIBLE = 0.5
+"""A hand is labelled if this share of it is clear of arms, objects and the other hand."""
+NEAREST_M = 0.08
+UNKNOWN, UNKNOWN_PX = 128, 8
+"""A mask has this grey within this distance of where a missing digit would be."""
+
+Mask = UInt8[np.ndarray, "size size"]
 
 
-class _Part(NamedTuple):
-    mesh: Mesh
-    material: float
-    marks: Float[np.ndarray, "vertices 4"] | None = None
+class Rendered(NamedTuple):
+    image: Image
+    hands: list[LabelledHand]
+    masks: list[Mask]
+    """Of each hand: its whole outline with its bare arm, also where something covers it."""
 
 
 class Renderer:
-    def __init__(self, real_poses: Float[np.ndarray, "n 15 3"], backgrounds: Backgrounds) -> None:
-        self._model, self._backgrounds = OpenRig(), backgrounds
-        self._poses, self._marks = real_poses, skin_marks(self._model)
+    def __init__(
+        self,
+        real_poses: Float[np.ndarray, "n 15 3"],
+        backgrounds: Backgrounds,
+        second_hand_share: float = SECOND_HAND_SHARE,
+    ) -> None:
+        self._rig, self._poses, self._backgrounds = OpenRig(), real_poses, backgrounds
+        self._atlas, self._second_hand_share = Atlas(self._rig), second_hand_share
+        self._figures = Figures(self._rig, self._atlas)
 
-    def __call__(self, random: np.random.Generator) -> Iterator[tuple[Image, LabelledHand]]:
-        """One pose after another, each in `VIEWS` photos of other skins and lights."""
+    def __call__(self, random: np.random.Generator) -> Iterator[Rendered]:
+        """One pose after another, each in up to `VIEWS` photos of other arms, skins and lights."""
+        skins, (earlier, _) = Skins(self._atlas, random), self._posed(random)
         while True:
-            hand, parts = self._figure(random)
-            if random.random() < OBJECT_SHARE and (held := held_object(hand, random)):
-                parts.append(_Part(held, _OBJECT))
+            skeleton, held = self._posed(random)
             for _ in range(VIEWS):
-                yield self._photograph(hand, parts, random)
+                skin = skins(random)
+                figures = [_placed(self._figures(skeleton, held, skin, random), random)]
+                if held is None and random.random() < self._second_hand_share:
+                    other = self._figures(earlier, None, skin if random.random() < 0.8 else skins(random), random)
+                    figures.append(_touching(other, figures[0], random))
+                if rendered := self._photograph(figures, skin, random):
+                    yield rendered
+            earlier = skeleton
 
-    def _photograph(
-        self, hand: HandMesh, parts: list[_Part], random: np.random.Generator
-    ) -> tuple[Image, LabelledHand]:
-        skin, distance_m, rotation = Skin.drawn(random), random.uniform(0.35, 1.0), _rotation(random)
-        if not skin.gloved and random.random() >= SLEEVE_SHARE:
-            parts = [part for part in parts if part.material != _CLOTH]
-        shift_m = np.array([0, 0, distance_m]) - rotation @ hand.joints_m.mean(0)
-        joints_m, parts = hand.joints_m @ rotation.T + shift_m, _moved(parts, rotation, shift_m)
-        spheres_m = [_spheres(joints_m), *(_ball(part.mesh) for part in parts if part.material == _OBJECT)]
-        if random.random() < SECOND_HAND_SHARE:
-            other, other_parts = self._figure(random)
-            linear, angle = _rotation(random) @ reflection("left"), random.uniform(0, 2 * np.pi)
-            place_m = np.array([0.11 * np.cos(angle), 0.11 * np.sin(angle), distance_m + random.uniform(-0.03, 0.12)])
-            parts += _moved(other_parts, linear, place_m - linear @ other.joints_m.mean(0))
-        camera = _framing(joints_m, random)
-        image = self._picture(parts, np.vstack(spheres_m), camera, skin, random)
-        return image, LabelledHand.of_joints("right", joints_m, camera)
+    def _posed(self, random: np.random.Generator) -> tuple[PosedSkeleton, Solid | None]:
+        shape = random.standard_normal(SHAPE_VALUES)
+        posed = training_pose(self._rig, self._poses, random, shape)
+        return self._rig.skeleton(posed.pose, shape), posed.held
 
-    def _figure(self, random: np.random.Generator) -> tuple[HandMesh, list[_Part]]:
-        """A hand with its arm and a sleeve, in the wrist's frame. Its flesh is made thicker or thinner."""
-        hand = self._model.posed(training_pose(self._model, self._poses, random), random.normal(0, 1, 10))
-        swelling_m = random.normal(0.0008, 0.0007)
-        hand = hand._replace(vertices_m=hand.vertices_m + swelling_m * vertex_normals(hand.vertices_m, hand.faces))
-        arm, sleeve = with_forearm(hand, random)
-        marks = np.vstack([self._marks, np.tile([-0.1, -1, 0, 0.5], (len(arm.vertices_m) - len(self._marks), 1))])
-        return hand, [_Part(arm, _SKIN, marks), _Part(sleeve, _CLOTH)]
-
-    def _picture(
-        self, parts: list[_Part], spheres_m: np.ndarray, camera: Camera, skin: Skin, random: np.random.Generator
-    ) -> Image:
-        starts = np.cumsum([0] + [len(part.mesh.vertices_m) for part in parts])
-        vertices_m = np.vstack([part.mesh.vertices_m for part in parts])
-        faces = np.vstack([part.mesh.faces + start for part, start in zip(parts, starts, strict=False)])
-        values = np.zeros((len(vertices_m), 5 + MARKS))
-        values[:, :4] = Lighting.drawn(random).at(vertices_m, vertex_normals(vertices_m, faces), spheres_m)
-        for part, start, stop in zip(parts, starts, starts[1:], strict=False):
-            values[start:stop, 4], values[start:stop, 5:] = part.material, 0 if part.marks is None else part.marks
-        layer = rasterise(camera.project(vertices_m), vertices_m[:, 2], faces, values, np.array([SIZE, SIZE]))
-        materials, image = layer[..., 4].round().ravel(), self._backgrounds(random, SIZE)
-        for material in {part.material for part in parts}:
-            where = np.flatnonzero(materials == material)
-            pixels = layer.reshape(SIZE * SIZE, -1).take(where, 0)
-            if material == _SKIN:
-                colours = skin.colours(pixels[:, 5:]) * _mottling(random).ravel()[where, None]
-            else:
-                plain, pattern = random.uniform(15, 240) + random.normal(0, 35, 3), self._backgrounds(random, SIZE)
-                colours = plain + random.choice([0.15, 0.4, 1]) * (pattern.reshape(-1, 3)[where] - plain)
-            image.reshape(-1, 3)[where] = (colours * pixels[:, :3] + pixels[:, 3:4]).clip(0, 255)
-        grain = cv2.merge([random.integers(0, random.integers(1, 10), (SIZE, SIZE), np.uint8)] * 3)
-        return cv2.add(cv2.GaussianBlur(image, (0, 0), random.uniform(0.5, 1.0)), grain)
+    def _photograph(self, figures: list[Figure], skin: Skin, random: np.random.Generator) -> Rendered | None:
+        """None if no hand can be seen well enough to be labelled, or if the second has been pushed into the camera."""
+        if min(figure.joints_m[:, 2].min() for figure in figures) < NEAREST_M:
+            return None
+        parts = [figure.parts[0] for figure in figures] + [part for figure in figures for part in figure.parts[1:]]
+        if random.random() < LOOSE_OBJECT_SHARE:
+            parts.append(loose_object(figures[0].joints_m, random))
+        camera = _framing(figures, random)
+        seen = Fragments.of(parts, camera)
+        if not (shown := [figure for n, figure in enumerate(figures) if _visible(figure, n, seen) >= MIN_VISIBLE]):
+            return None
+        surface, centre_m = surfaces(seen, parts, self._backgrounds, random), figures[0].joints_m.mean(0)
+        light = shaded(seen, surface, centre_m, Lighting.drawn(random))
+        image = photograph(light, seen, backdrop(self._backgrounds, skin, random), random)
+        return Rendered(image, [_label(figure, camera) for figure in shown], [mask(figure, camera) for figure in shown])
 
 
-def _rotation(random: np.random.Generator) -> Float[np.ndarray, "3 3"]:
-    if random.random() >= FLAT_ON_SHARE:
-        return np.asarray(Rotation.from_quat(random.normal(size=4)).as_matrix())
-    angles = [random.uniform(-np.pi, np.pi), random.normal(0, 0.35), random.normal(random.choice([0, np.pi]), 0.45)]
-    return np.asarray(Rotation.from_euler("ZXY", angles).as_matrix())
+def mask(figure: Figure, camera: Camera) -> Mask:
+    """White at the pixels whose centres lie inside the outline."""
+
+    def inside(mesh: Mesh) -> Mask:
+        points_px, ones = camera.project(mesh.vertices_m), np.ones((len(mesh.vertices_m), 1))
+        return (rasterise(points_px, mesh.vertices_m[:, 2], mesh.faces, ones, np.full(2, SIZE))[..., 0] > 0).view("u1")
+
+    pixels = 255 * inside(figure.parts[0].mesh)
+    if figure.missing is not None:
+        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * UNKNOWN_PX + 1,) * 2)
+        pixels = np.maximum(pixels, UNKNOWN * cv2.dilate(inside(figure.missing), disc))
+    return pixels
 
 
-def _moved(parts: list[_Part], linear: np.ndarray, shift_m: np.ndarray) -> list[_Part]:
-    winding = 1 if np.linalg.det(linear) > 0 else -1
-    return [p._replace(mesh=Mesh(p.mesh.vertices_m @ linear.T + shift_m, p.mesh.faces[:, ::winding])) for p in parts]
+def _label(figure: Figure, camera: Camera) -> LabelledHand:
+    label = LabelledHand.of_joints(figure.side, figure.joints_m, camera)
+    return replace(label, forearm=figure.forearm, hidden=figure.hidden)
 
 
-def _framing(joints_m: np.ndarray, random: np.random.Generator) -> Camera:
-    """The hand's crop fills most of the picture."""
-    crop = Crop.around(1000 * joints_m[:, :2] / joints_m[:, 2:])
-    focal = 1000 * SIZE * random.uniform(0.65, 0.9) / crop.size_px
+def _rotation(figure: Figure, random: np.random.Generator) -> Float[np.ndarray, "3 3"]:
+    """The arm seldom points at the camera, where it would hide the hand."""
+    if random.random() < FLAT_ON_SHARE:
+        turn = random.normal(np.pi * (random.random() >= PALM_SHARE), 0.35)
+        turned = Rotation.from_euler("ZXY", [random.uniform(-np.pi, np.pi), random.normal(0, 0.28), turn])
+        return np.asarray(turned.as_matrix())
+    while (rotation := Rotation.from_quat(random.normal(size=4)).as_matrix())[2] @ figure.forearm < -0.85:
+        pass
+    return np.asarray(rotation)
+
+
+def _placed(figure: Figure, random: np.random.Generator) -> Figure:
+    rotation, distance_m = _rotation(figure, random), 0.38 * 3 ** random.random()
+    return figure.moved(rotation, np.array([0, 0, distance_m]) - rotation @ figure.joints_m.mean(0))
+
+
+def _touching(figure: Figure, first: Figure, random: np.random.Generator) -> Figure:
+    """The figure, mostly as a left hand, brought up to the first from some side until the two touch."""
+    linear = _rotation(figure, random) @ reflection("left" if random.random() < 0.85 else "right")
+    shift_m = first.joints_m.mean(0) - linear @ figure.joints_m.mean(0) + random.normal(0, [0.035, 0.035, 0.005])
+    way = random.normal(0, [0.6, 0.6, 1])
+    way /= np.linalg.norm(way)
+    (own_m, own_radii_m), (its_m, its_radii_m) = _spheres(figure), _spheres(first)
+    apart_m = its_m[:, None] - (own_m @ linear.T + shift_m)
+    along_m = apart_m @ way
+    room = np.square(its_radii_m[:, None] + own_radii_m) - np.square(apart_m).sum(-1) + np.square(along_m)
+    distance_m = (along_m + np.sqrt(room.clip(0)))[room > 0].max(initial=0)
+    return figure.moved(linear, shift_m + distance_m * way)
+
+
+def _spheres(figure: Figure) -> tuple[Float[np.ndarray, "spheres 3"], np.ndarray]:
+    """Centres and radii that roughly fill the digits, the palm and the arm."""
+    wrist_m, digits_m = figure.joints_m[0], figure.joints_m[1:].reshape(5, 4, 3)
+    bones = [digits_m[:, :-1] + share * np.diff(digits_m, axis=1) for share in (0.3, 0.75)]
+    palm = [wrist_m + share * (digits_m[:, 0] - wrist_m) for share in (0.4, 0.7, 0.95)]
+    arm = wrist_m + np.outer(np.linspace(0, 0.25, 10), figure.forearm)
+    radii_m = np.concatenate([[0.009] * 30, [0.015] * 15, np.linspace(0.024, 0.042, 10)])
+    return np.vstack([np.reshape(bones, (-1, 3)), *palm, arm]), radii_m
+
+
+def _framing(figures: list[Figure], random: np.random.Generator) -> Camera:
+    """The first hand's crop fills most of the picture, unless a second hand needs the room."""
+    points = np.vstack([1000 * figure.joints_m[:, :2] / figure.joints_m[:, 2:] for figure in figures])
+    crop = Crop.around(points) if len(figures) == 1 else Crop.level(points, 1.05)
+    focal = 1000 * SIZE * random.uniform(0.75, 0.95) / max(crop.size_px, 110 / figures[0].joints_m[0, 2])
     x, y = (SIZE - 1) / 2 - np.array(crop.centre_px) * focal / 1000
     return Camera(focal, focal, x, y)
 
 
-def _spheres(joints_m: np.ndarray) -> Float[np.ndarray, "spheres 4"]:
-    """Two on each bone of the digits, and two between the wrist and each knuckle."""
-    digits = joints_m[1:].reshape(5, 4, 3)
-    bones = [digits[:, :-1] + share * np.diff(digits, axis=1) for share in (0.3, 0.75)]
-    palm = [joints_m[0] + share * (digits[:, 0] - joints_m[0]) for share in (0.45, 0.85)]
-    return np.column_stack([np.vstack([np.reshape(bones, (-1, 3)), *palm]), [0.008] * 30 + [0.012] * 10])
-
-
-def _ball(mesh: Mesh) -> Float[np.ndarray, "4"]:
-    centre_m = mesh.vertices_m.mean(0)
-    return np.append(centre_m, np.linalg.norm(mesh.vertices_m - centre_m, axis=-1).min())
-
-
-def _mottling(random: np.random.Generator) -> Float[np.ndarray, "size size"]:
-    fields = (cv2.resize(random.standard_normal((cells, cells), np.float32), (SIZE, SIZE)) for cells in (14, 70))
-    return np.asarray(1 + sum(random.uniform(0.01, 0.045) * field for field in fields))
+def _visible(figure: Figure, number: int, seen: Fragments) -> float:
+    """The share of points in the hand at whose pixels the picture shows this hand, and not its arm."""
+    shows = seen.plane((seen.owners == number) & (seen.marks[1] < WRIST[1] + 15))
+    x, y = seen.camera.project(_spheres(figure)[0][:-10]).round().clip(0, DRAWN - 1).astype(int).T
+    return float(shows[y, x].mean())
