@@ -65,7 +65,8 @@ def test_labels_are_converted_with_their_gaps_and_get_their_sides(folder, labell
 def test_evaluate_scores_2d_labels(folder, labelled, estimator, tmp_path):
     assert main(["evaluate", str(folder), "--out", str(tmp_path / "scores.json")]) == 0
     scores = json.loads((tmp_path / "scores.json").read_text())["sets"][str(folder)]["no hint"]
-    errors = [np.linalg.norm(estimator.predict(p)[0].keypoints_px - k, axis=-1) for _, p, k, _ in labelled]
+    photos = [(folder / "images/train" / name, points) for name, _, points, _ in labelled]
+    errors = [np.linalg.norm(estimator.predict(path)[0].keypoints_px - points, axis=-1) for path, points in photos]
     assert scores["hands_found"] == 4 and scores["keypoint_error_px"] == pytest.approx(np.nanmean(errors), rel=0.1)
 
 

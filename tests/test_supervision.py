@@ -192,3 +192,22 @@ def test_pruning_leaves_mediapipes_outputs_as_they_were(examples, lite, monkeypa
     assert len(pruned) < 0.95 * len(whole := translation.translate(file))
     for ours, theirs in zip(ImageNetwork(pruned)(crop), ImageNetwork(whole)(crop), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-3 * np.abs(theirs).max())
+
+
+def test_a_labellers_palm_can_be_ignored_while_its_fingers_and_a_true_palm_still_count(open_hand):
+    task = HandTask(SMALL, open_hand, HandLoss(palm_weight=0, joint_weight=0), sources=[Source("open"), Source()])
+    model, prediction, batch = labelled_by_the_model(task, "open")
+    for keypoint, costs in ((5, [True, False]), (8, [True, True])):
+        moved = batch.labels | {"keypoints": batch.labels["keypoints"] + 0.5 * torch.eye(21)[keypoint, :, None]}
+        assert (task.nll(model, prediction, moved) != task.nll(model, prediction, batch.labels))[0].tolist() == costs
+
+
+def test_a_labellers_curled_finger_can_be_ignored_while_its_other_fingers_and_a_true_one_still_count(open_hand):
+    task = HandTask(SMALL, open_hand, HandLoss(curled_weight=0, joint_weight=0), sources=[Source("open"), Source()])
+    model, prediction, batch = labelled_by_the_model(task, "open")
+    pose = torch.zeros_like(prediction.estimate.pose)
+    pose[..., 6:9, 0] = 1.4
+    prediction = prediction._replace(estimate=prediction.estimate._replace(pose=pose))
+    for keypoint, costs in ((8, [True, True]), (9, [True, False]), (12, [True, False]), (13, [True, True])):
+        moved = batch.labels | {"keypoints": batch.labels["keypoints"] + 0.5 * torch.eye(21)[keypoint, :, None]}
+        assert (task.nll(model, prediction, moved) != task.nll(model, prediction, batch.labels))[0].tolist() == costs

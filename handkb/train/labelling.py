@@ -17,12 +17,10 @@ from handkb.support.files import append_bytes, read_text, write_bytes
 from handkb.support.ownership import RECEIPTS, Claim
 from handkb.support.progress import track
 from handkb.support.threads import one_blas_thread
-from handkb.train.data.labels import LabelledHand, Labels, header_line, photo_line, read_labels
+from handkb.train.data.labels import MASK_SUFFIX, LabelledHand, Labels, header_line, photo_line, read_labels
 
 _SIGNATURE = "model-labelled by handkb label"
-LABELLER = f"{_SIGNATURE} (MediaPipe's two hand-landmark networks, mean of 4 views)"
-VIEW_WEIGHTS = np.array([1, 1, 0.6, 0.6])
-"""Two views of the full network, and two of the lite one. Each pair has a mirror image."""
+LABELLER = f"{_SIGNATURE} (MediaPipe's hand-landmark network, mean of 4 views)"
 MIN_QUALITY = 0.45
 MAX_HAND_SPREAD = 0.1
 MAX_POINT_SPREAD = 0.16
@@ -41,7 +39,7 @@ def label_album(
 
     A file with other labels than ours of this album is refused. With `overwrite`, any file is started again.
     """
-    names = album.names()
+    names = [name for name in album.names() if not name.endswith(MASK_SUFFIX)]
     if not names:
         raise InputError(f"{album.path}: holds no photos")
     (lock := out.parent / RECEIPTS / f"{out.name}.lock").parent.mkdir(parents=True, exist_ok=True)
@@ -62,7 +60,7 @@ def label_album(
 
 def save_labels(claim: Claim, labels: Labels) -> None:
     """As `write_labels` does, into the claimed file. The header leads to the photos from where that will lie."""
-    lines = [header_line(path := claim.files[0], labels.album, labels.labeller, labels.source)]
+    lines = [header_line(path := claim.files[0], labels.album, labels.labeller, labels.source, labels.masks)]
     lines += starmap(photo_line, labels.photos.items())
     with claim.writing() as folder:
         write_bytes(folder / path.name, "".join(lines).encode())
@@ -80,21 +78,18 @@ def label_photo(detector: HandDetector, image: Image, side: Side | None, cropped
 def _average(detector: HandDetector, image: Image, first: Detection, side: Side | None) -> LabelledHand | None:
     crop = first.upright(side)
     mirror = first.mirror or detector.look(image, crop.flipped().moved(0.2, 1.05))
-    views = [
-        first,
-        mirror,
-        *(detector.look(image, view, lite=True) for view in (crop.moved(-0.2, 0.97), crop.flipped())),
-    ]
+    others = crop.moved(-0.3, 1.12), crop.flipped().moved(-0.15, 0.92)
+    views = [first, mirror, *(detector.look(image, view) for view in others)]
     right = float(np.mean([view.right for view in views]))
     if side is None:
         if abs(right - 0.5) < 0.25:
             return None
         side, _ = choose_side(right - 0.5)
-    weights = VIEW_WEIGHTS * [view.quality(side) for view in views]
+    weights = np.array([view.quality(side) for view in views])
     points = np.stack([view.keypoints_px for view in views])
     mean = np.average(points, 0, weights)
     spread = np.sqrt(np.average(np.square(points - mean).sum(-1), 0, weights)) / (crop.size_px / 2)
-    if weights.sum() < MIN_QUALITY * VIEW_WEIGHTS.sum() or spread.mean() > MAX_HAND_SPREAD:
+    if weights.mean() < MIN_QUALITY or spread.mean() > MAX_HAND_SPREAD:
         return None
     outside = ((mean < -0.5) | (mean > np.array(image.shape[1::-1]) - 0.5)).any(-1)
     mean[outside | (spread > MAX_POINT_SPREAD)] = np.nan

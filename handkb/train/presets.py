@@ -37,7 +37,7 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Experiment:
-    architecture: Architecture = Architecture()
+    architecture: Architecture = Architecture(flesh="mean")
     recipe: Recipe = Recipe()
     loss: HandLoss = HandLoss()
     draws: int = 3
@@ -68,16 +68,16 @@ _FROZEN = Recipe(
     schedule=Schedule(alpha=40.0, beta=200.0, epsilon=1e-5, rule="published"),
 )
 _PAPER = Experiment(
-    Architecture("resnet50", "separate", framing="whole", hidden=1024, label_offsets=False),
+    Architecture("resnet50", "separate", framing="whole", hidden=1024, label_offsets=False, flesh="mean"),
     Recipe(
         learning_rate=1e-5, anneal=False, epochs=30, later_epochs=10, schedule=Schedule(epsilon=0.3, rule="published")
     ),
 )
 
 PRESETS = {
-    "default": Experiment(Architecture(), _FROZEN),
+    "default": Experiment(Architecture(flesh="learnt"), _FROZEN),
     "robust": Experiment(
-        Architecture(depth_sigma=True, landmark_channels=63, refine=True),
+        Architecture(depth_sigma=True, landmark_channels=63, refine=True, flesh="learnt"),
         replace(_FROZEN, epochs=24, later_epochs=0.5, max_rounds=4, schedule=replace(_FROZEN.schedule, epsilon=1e-4)),
         HandLoss(tails=4.0, depth_weight=1.0, coupling=True, contact=True),
         occluded=0.45,
@@ -90,6 +90,7 @@ PRESETS = {
             landmark_channels=63,
             refine=True,
             tuned_stages=1,
+            flesh="learnt",
         ),
         replace(
             _FROZEN,
@@ -100,12 +101,12 @@ PRESETS = {
             kc_examples=1024,
             schedule=replace(_FROZEN.schedule, alpha=60.0, beta=300.0, epsilon=1e-3),
         ),
-        HandLoss(tails=4.0, contact=True, joint_weight=2.0),
+        HandLoss(tails=4.0, contact=True, joint_weight=2.0, palm_weight=0.15, curled_weight=0.0),
         draws=1,
         occluded=0.25,
     ),
     "resnet50": Experiment(
-        Architecture("resnet50", neck="spatial", zoom=0.9, channels=256),
+        Architecture("resnet50", neck="spatial", zoom=0.9, channels=256, flesh="mean"),
         replace(
             _FROZEN,
             batch_size=64,

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import roma
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
 from handkb.core.constraints import Violation, at_least, at_most
@@ -24,8 +24,14 @@ from handkb.networks.regressor import Estimate, Projection
 from handkb.runtime.architecture import OFFSET_UNIT_M, Architecture
 from handkb.support.errors import InputError
 from handkb.train.data.labels import Source
+from handkb.train.outline import outline_nll
 from handkb.train.pose_prior import shipped_pose_prior
 
+PALM = [0, 1, 5, 9, 13, 17]
+CURLED_RAD = math.radians(130)
+"""A finger is curled if its first two joints are together bent by more than this."""
+FOREARM_WEIGHT = 4.0
+"""It is one direction among many joints, and the shared layers would else neglect it."""
 DEPTH_SIGMA = 0.1
 """In crop coordinates, about 13 mm. A guess at depth is never trusted more than this."""
 
@@ -52,14 +58,21 @@ class HandLoss:
     """Within that, the weight of each bone's vector beside each joint's place. It sharpens the angles."""
     pose_prior: float = 0.0
     """Real poses as knowledge: the radians of violation for each deviation by which a pose is unusual. 0.05 suits."""
+    outline_weight: float = 1.0
+    """Weight of the masks, where the labels have any."""
+    palm_weight: float = 1.0
+    """Weight of the palm's keypoints in labels that name no convention. MediaPipe's make a fist too small."""
+    curled_weight: float = 1.0
+    """Weight of a curled finger's keypoints in such labels, for the same reason."""
 
     def __post_init__(self) -> None:
         if min(self.joint_weight, self.bone_weight) < 0:
             raise InputError(
                 f"joint_weight and bone_weight must not be negative: {self.joint_weight}, {self.bone_weight}"
             )
-        if self.pose_prior < 0:
-            raise InputError(f"pose_prior must not be negative, not {self.pose_prior}")
+        for name in ("pose_prior", "outline_weight", "palm_weight", "curled_weight"):
+            if getattr(self, name) < 0:
+                raise InputError(f"{name} must not be negative, not {getattr(self, name)}")
         if self.depth_weight < 0 or (self.tails is not None and self.tails <= 0):
             raise InputError(
                 f"depth_weight must not be negative, nor tails 0 or less: {self.depth_weight}, {self.tails}"
@@ -114,6 +127,8 @@ class HandTask:
         if self.loss.pose_prior:
             with torch.autocast(pose.device.type, enabled=False):
                 phi["poses"] = self.loss.pose_prior * shipped_pose_prior().excess(pose.float())
+        if (forearm := prediction.estimate.forearm) is not None and "partners" in inputs:
+            phi["views"] = agreement(forearm, forearm[:, inputs["partners"]])
         return phi if len(phi) > 1 else phi["limits"]
 
     def nll(self, model: HandNetwork, prediction: HandPrediction, labels: Tensors) -> Float[Tensor, "members batch"]:
@@ -122,8 +137,10 @@ class HandTask:
         if model.label_offsets is not None:
             total = total + self.loss.offset_weight / 2 * model.label_offsets.square().sum((-2, -1))
         with torch.autocast(target.device.type, enabled=False):
-            points_m, trust = self._as_labelled(model, prediction.skeleton, labels)
+            points_m, trust, named = self._as_labelled(model, prediction.skeleton, labels)
             known = trust[:, :1] * labels["keypoints"].isfinite().all(-1)
+            known[:, PALM] *= torch.where(named, 1, self.loss.palm_weight)[:, None]
+            known[:, 5:] *= torch.where(curled(estimate.pose) & ~named[:, None], self.loss.curled_weight, 1)
             if prediction.heatmaps is not None:
                 total = total + prediction.heatmaps.nll(target, known)
             # The model is a right hand. A picture of a left hand is explained by its mirror image.
@@ -134,20 +151,27 @@ class HandTask:
                 total = total + self.loss.depth_weight * trust[:, 1] * guesses
             if self.loss.joint_weight and "joints" in labels:
                 total = total + self.loss.joint_weight * self._joint_nll(estimate, points_m, labels, trust)
+            if self.loss.outline_weight and "outline" in labels:
+                outline = labels["outline"] * torch.where(labels["left"][:, None, None], x.new_tensor([-1, 1] * 2), 1)
+                total = total + self.loss.outline_weight * outline_nll(model.hand, estimate, outline)
+            if estimate.forearm is not None and estimate.forearm_sigma is not None and "forearm" in labels:
+                squares = (estimate.forearm - labels["forearm"].nan_to_num()).square().sum(-1)
+                nll = _nll(squares, estimate.forearm_sigma, 2, self.loss.tails)
+                total = total + FOREARM_WEIGHT * labels["forearm"][:, 0].isfinite() * nll
         return total + keypoint_nll(projected, estimate.sigma, target, known, self.loss.tails)
 
     def _as_labelled(
         self, model: HandNetwork, skeleton: Skeleton, labels: Tensors
-    ) -> tuple[Float[Tensor, "members batch 21 3"], Float[Tensor, "batch 3"]]:
-        """The joints where each example's source would put them, and the three weights of its `Trust`."""
+    ) -> tuple[Float[Tensor, "members batch 21 3"], Float[Tensor, "batch 3"], Tensor]:
+        """The joints where each example's source would put them, its `Trust`, and whether it names a convention."""
         points_m, rotations = skeleton
         offset_m = points_m
         if model.label_offsets is not None:
             offset_m = points_m + carry(rotations, OFFSET_UNIT_M * model.label_offsets)
         if "source" not in labels:
-            return offset_m, points_m.new_ones(points_m.shape[1], 3)
+            return offset_m, points_m.new_ones(points_m.shape[1], 3), torch.zeros_like(labels["left"])
         maps, named, trust = (points_m.new_tensor(table)[labels["source"]] for table in self._source_tables)
-        return torch.where(named[:, None, None] > 0, maps @ points_m, offset_m), trust
+        return torch.where(named[:, None, None] > 0, maps @ points_m, offset_m), trust, named > 0
 
     def _joint_nll(self, estimate: Estimate, points_m: Tensor, labels: Tensors, trust: Tensor) -> Tensor:
         solid, (x, y, z) = labels["joints"].isfinite().all((1, 2)), labels["joints"].nan_to_num().unbind(-1)
@@ -169,6 +193,12 @@ class HandTask:
     @cached_property
     def _spheres(self) -> Spheres[np.ndarray]:
         return TorchRig(deepcopy(self.hand).cpu()).spheres
+
+
+def curled(pose: Float[Tensor, "members batch 15 3"]) -> Bool[Tensor, "batch 16"]:
+    """For each keypoint of the four fingers, whether the members curl its finger."""
+    bends_rad = pose.detach().mean(0)[:, 3:, 0].unflatten(-1, (4, 3))[..., :2].sum(-1)
+    return (bends_rad > CURLED_RAD).repeat_interleave(4, -1)
 
 
 def keypoint_nll(
@@ -244,6 +274,15 @@ def coupling(pose: Pose) -> Float[Tensor, "*n"]:
     """One tendon bends both outer joints of a finger, so the last follows the middle one."""
     _, pip, dip = pose[..., 3:, 0].unflatten(-1, (4, 3)).unbind(-1)
     return at_most((dip - DIP_PER_PIP * pip).abs(), COUPLING_PLAY_RAD).sum(-1)
+
+
+AGREEMENT, AGREEMENT_PLAY_RAD = 0.1, math.radians(8)
+"""A forearm that never moved would agree with itself, so this rule weighs less than the others, and has play."""
+
+
+def agreement(forearm: Float[Tensor, "*n 3"], other: Float[Tensor, "*n 3"]) -> Float[Tensor, "*n"]:
+    """Two cameras that see one instant see one wrist."""
+    return AGREEMENT * at_most(_length(forearm - other), AGREEMENT_PLAY_RAD)
 
 
 def contact(spheres: Spheres[Tensor], skeleton: Skeleton) -> Float[Tensor, "*n"]:

@@ -51,8 +51,12 @@ def train_hands(
     A run may `start` from a checkpoint, and then keeps its projection, but is not calibrated. Any other run with
     tuned stages first trains with them frozen, in the subfolder `frozen`. `backgrounds` replace green screens.
     """
+    if "flesh" not in (begun_with(folder) or {}).get("architecture", ["flesh"]):  # It began before hands had any.
+        experiment = replace(experiment, architecture=replace(experiment.architecture, flesh="lean"))
     architecture, recipe, first = experiment.architecture, experiment.recipe, load_network(start) if start else None
-    if start and replace(start.architecture, refine=architecture.refine) not in (architecture, architecture.frozen()):
+    flesh = "learnt" if first and first.flesh else architecture.flesh  # It may gain that head, and not lose it.
+    allowed = architecture, architecture.frozen()
+    if start and replace(start.architecture, refine=architecture.refine, flesh=flesh) not in allowed:
         raise InputError(f"{start.folder}: a run that starts from it cannot change its architecture")
     if start and start.hand != hand.name:
         raise InputError(
@@ -89,6 +93,7 @@ def train_hands(
         extractor = Extractor(architecture, device, precision_of(machine), imagenet)
         cache = _cached(viewed(examples), experiment.draws, extractor, opening, first).only(chosen, len(examples))
         task = replace(task, projection=cache.projection)
+        cache = replace(cache, instants=examples.instants) if architecture.flesh == "learnt" else cache
         if warms_up:
             heads = train(
                 replace(task, architecture=architecture.frozen()), cache, recipe, opening, machine, frozen_run

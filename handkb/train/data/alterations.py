@@ -1,4 +1,4 @@
-"""Changes that turn a labelled photo into the kinds that people take: gloved, grey, cut off, or with a second hand."""
+"""Changes that turn a labelled photo into the kinds that people take: gloved, painted, grey, cut off, overlapped."""
 
 import cv2
 import numpy as np
@@ -12,6 +12,12 @@ Keypoints = Float[np.ndarray, "21 2"]
 GLOVES_RGB = np.array(
     [[235, 235, 230], [225, 220, 195], [40, 130, 235], [90, 170, 240], [120, 100, 210], [35, 35, 40], [235, 205, 30]]
 )
+INKS_RGB = np.array([[0.25, 0.14, 0.1], [0.45, 0.2, 0.12], [0.7, 0.35, 0.18], [0.14, 0.12, 0.1], [0.15, 0.22, 0.3]])
+"""How much of each colour henna, fresh and faded, and a tattoo let through."""
+PATTERN_PX = 200
+"""The width of a hand's crop on the canvas that its pattern is drawn on."""
+ERASED_WIDTH = 0.13
+"""As a share of the crop."""
 CUT_SHARES, WRIST_SIDE = (0.15, 0.62), 0.7
 """How much of the hand's extent the edge cuts off, and how often it is the wrist's end, as when a hand enters."""
 BESIDE, BOXED, TEXTURED = 0.08, 0.25, 0.45
@@ -34,7 +40,8 @@ def gloved(image: Image, share: np.ndarray, random: np.random.Generator) -> Imag
     """The pixels of `hand_share` in one colour. They keep their shading, and lose their nails and creases."""
     shading = cv2.medianBlur(image[..., 0].copy(), 5).astype(np.float32)
     shading = (shading / (np.average(shading, weights=share + 1e-9) + 1)) ** random.uniform(0.5, 1.2)
-    colour = random.choice(GLOVES_RGB) * random.uniform(0.6, 0.95) + random.normal(0, 12, 3)
+    colour = random.choice([*GLOVES_RGB, *random.uniform(20, 250, (3, 3))])
+    colour = colour * random.uniform(0.6, 0.95) + random.normal(0, 12, 3)
     return cv2.blendLinear((shading[..., None] * colour).clip(0, 255).astype(np.uint8), image, share, 1 - share)
 
 
@@ -79,6 +86,29 @@ def with_covered_finger(
     return Occluded(cv2.blendLinear(cover, image, shares, 1 - shares), keypoints_px, shares[y, x] > 0.5)
 
 
+def without_finger(image: Image, keypoints_px: Keypoints, random: np.random.Generator) -> Occluded:
+    """One digit that stands clear of the hand is painted out, but for a stump, in the colours around the hand."""
+    size_px, hidden = Crop.around(keypoints_px).size_px, np.zeros(21, bool)
+    for tip in random.permutation([8, 12, 16, 20, 4][: 4 + (random.random() < 0.3)]):
+        first = tip - random.choice([2, 1], p=[0.8, 0.2])
+        chain, others_px = keypoints_px[first - 1 : tip + 1].copy(), keypoints_px.copy()
+        others_px[first : tip + 1] = chain[0]
+        kept = silhouette(others_px, image.shape, 0.075)
+        x, y = np.clip(chain[1:].round().astype(int), 0, np.array(image.shape[1::-1]) - 1).T
+        if kept[y, x].any() or np.linalg.norm(chain[-1] - chain[0]) < 0.075 * len(chain) * size_px:
+            continue
+        along = (chain[1] - chain[0]) / (np.linalg.norm(chain[1] - chain[0]) + 1e-9)
+        chain[0] += random.uniform(0.3, 0.8) * (chain[1] - chain[0]) + ERASED_WIDTH / 2 * size_px * along
+        share = np.zeros(image.shape[:2], np.uint8)
+        cv2.polylines(share, [chain.round().astype(np.int32)], False, 1, max(round(ERASED_WIDTH * size_px), 1))
+        shares = cv2.blur((share * (1 - kept)).astype(np.float32), (2, 2))
+        around, window = 1 - silhouette(keypoints_px, image.shape, 0.15)[..., None], (int(0.35 * size_px) + 1,) * 2
+        sums = cv2.blur(np.dstack([image * around, around]).astype(np.float32), window)
+        hidden[first : tip + 1], filling = True, (sums[..., :3] / (sums[..., 3:] + 1e-6)).clip(0, 255).astype(np.uint8)
+        return Occluded(cv2.blendLinear(filling, image, shares, 1 - shares), keypoints_px, hidden)
+    return Occluded(image, keypoints_px, hidden)
+
+
 def with_second_hand(
     image: Image, keypoints_px: Keypoints, other: Image, other_px: Keypoints, random: np.random.Generator
 ) -> tuple[Image, Keypoints, np.ndarray]:
@@ -99,10 +129,15 @@ def with_second_hand(
     return cv2.blendLinear(pixels, image, share, 1 - share), place.to_photo(its.from_photo(other_px)), share
 
 
-def on_new_floor(image: Image, backgrounds: Backgrounds, random: np.random.Generator) -> Image:
-    """A photo of a foot, with everything replaced that is less red than skin, such as the paper that it stands on."""
+def skin_share(image: Image) -> Float[np.ndarray, "height width"]:
+    """1 where the picture is as red as skin, and 0 where it is not."""
     red, green, _ = cv2.split(cv2.blur(image, (3, 3)).astype(np.float32))
-    skin = (((red - green) / (red + 20) - 0.05) / 0.06).clip(0, 1)
+    return np.asarray((((red - green) / (red + 20) - 0.05) / 0.06).clip(0, 1))
+
+
+def on_new_floor(image: Image, backgrounds: Backgrounds, random: np.random.Generator) -> Image:
+    """A photo of a foot, with everything replaced that is not skin, such as the paper that it stands on."""
+    skin = skin_share(image)
     return cv2.blendLinear(image, cv2.resize(backgrounds(random, 256), image.shape[1::-1]), skin, 1 - skin)
 
 
@@ -110,3 +145,34 @@ def relit(image: Image, random: np.random.Generator) -> Image:
     """Under another exposure, white balance and saturation."""
     vivid, gains = random.uniform(0.6, 1.3), random.uniform(0.7, 1.4) * random.uniform(0.92, 1.08, 3)
     return cv2.transform(image, gains[:, None] * (vivid * np.eye(3) + (1 - vivid) / 3))
+
+
+def painted(image: Image, keypoints_px: Keypoints, share: np.ndarray | None, random: np.random.Generator) -> Image:
+    """Henna or a tattoo on the pixels of `share`, or else of the hand's silhouette."""
+    inked = cv2.blur(silhouette(keypoints_px, image.shape).astype(np.float32), (3, 3)) if share is None else share
+    return patterned(image, inked, Crop.around(keypoints_px).size_px, random)
+
+
+def patterned(image: Image, share: np.ndarray, size_px: float, random: np.random.Generator) -> Image:
+    """Rings, lattices, curls and patches of ink on the pixels of `share`, scaled to a crop of `size_px`."""
+    zoom = PATTERN_PX * random.uniform(0.7, 1.4) / size_px
+    height, width = (np.array(share.shape) * min(zoom, 3)).astype(int) + 1
+    ink, pitch = np.zeros((height, width), np.uint8), int(random.integers(4, 9))
+    if random.random() < 0.7:
+        field = cv2.resize(
+            random.random((height // 16 + 2, width // 16 + 2), np.float32),
+            (width, height),
+            interpolation=cv2.INTER_CUBIC,
+        )
+        ink[np.sin(field * random.uniform(8, 25)) > random.uniform(-0.4, 0.8)] = 255
+    for x, y, radius, kind in random.uniform(0, [width, height, 28, 5], (height * width // 1200 + 1, 4)).astype(int):
+        cv2.circle(ink, (x, y), radius // 2 if kind == 0 else radius, 255 if kind == 0 else 0, -1)
+        for ring in range(radius, 0, -pitch) if kind in (1, 2) else ():
+            cv2.circle(ink, (x, y), ring, 255, int(random.integers(1, pitch - 1)))
+        if kind == 3:
+            lattice = ink[y : y + radius + 8, x : x + 2 * radius]
+            for line in range(pitch // 3):
+                lattice[line::pitch] = lattice[:, line::pitch] = 255
+    share = share * cv2.resize(ink, share.shape[::-1], interpolation=cv2.INTER_AREA) * (random.uniform(0.7, 1) / 255)
+    stained = cv2.transform(image, np.diag(random.choice(INKS_RGB) * random.uniform(0.5, 1.3)))
+    return cv2.blendLinear(stained, image, share := share.astype(np.float32), 1 - share)

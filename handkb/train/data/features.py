@@ -31,6 +31,8 @@ from handkb.train.data.views import Views, as_batch
 VERSION = 1
 """Part of the cache's name. Raise it when views or encoders change."""
 CHUNK = 512
+PAIRED = 6
+"""One row in this many gets a partner, if it has an instant."""
 PROJECTION_VIEWS = {"landmark": 4096, "resnet50": 256}
 """A map gives many rows a view, so fewer views are enough."""
 
@@ -48,6 +50,10 @@ class FeatureCache:
     depths: torch.Tensor | None = None
     joints: torch.Tensor | None = None
     source: torch.Tensor | None = None
+    outline: torch.Tensor | None = None
+    forearm: torch.Tensor | None = None
+    instants: np.ndarray | None = None
+    """Of each example. With them, a batch is joined by other views of its first rows' instants."""
     input: str = "features"
     """Which of the network's inputs a batch holds. Each has a file, whose rows have the shape `shape`."""
 
@@ -62,14 +68,26 @@ class FeatureCache:
         return replace(self, input="maps", shape=LANDMARK_MAPS[-tuned_stages])
 
     def batch(self, indices: Sequence[int], draw: int) -> Batch:
-        rows = self.rows[list(indices)]
+        rows, inputs = self.rows[list(indices)], {}
+        if self.instants is not None:
+            rows, inputs["partners"] = self._with_partners(rows, self.instants, draw)
         features = np.empty((len(rows), *self.shape), np.float16)
         with (self.folder / f"{self.input}.f16").open("rb", buffering=0) as file:
             for row, target in zip(rows.tolist(), features, strict=True):
                 file.seek(row * target.nbytes)
                 file.readinto(target.data)
         labels = {name: values[rows] for name, values in vars(self).items() if isinstance(values, torch.Tensor)}
-        return Batch({self.input: torch.from_numpy(features)}, labels)
+        return Batch(inputs | {self.input: torch.from_numpy(features)}, labels)
+
+    def _with_partners(self, rows: np.ndarray, instants: np.ndarray, draw: int) -> tuple[np.ndarray, torch.Tensor]:
+        """The longer batch, and the place in it of each row's partner, which is its own if it has none."""
+        own, partners, places = instants[self.rows % len(instants)], [], list(range(len(rows)))
+        for place, row in enumerate(rows[: len(rows) // PAIRED]):
+            if (instant := instants[row % len(instants)]) >= 0:
+                partners.append(np.random.default_rng([draw, row]).choice(self.rows[own == instant]))
+                places[place] = len(places)
+                places.append(place)
+        return np.append(rows, partners).astype(int), torch.tensor(places)
 
 
 @dataclass(frozen=True)
@@ -149,7 +167,9 @@ def cache_features(views: Views, draws: int, extractor: Extractor, projection_fi
                 advance(len(missing.pop(path)))
     parts = [load_tensors(path) for path in chunks]
     labels, shape = {name: torch.cat([part[name] for part, _ in parts]) for name in parts[0][0]}, parts[0][1]["shape"]
-    cache = FeatureCache(folder, projection.cpu(), np.arange(total), shape=tuple(shape), input="features", **labels)
+    cache = FeatureCache(
+        folder, projection.cpu(), np.arange(total), shape=tuple(shape), instants=None, input="features", **labels
+    )
     stages = extractor.architecture.tuned_stages
     for kept in [cache, cache.of_maps(stages)] if stages else [cache]:
         if not (file := folder / f"{kept.input}.f16").exists() or file.stat().st_size < 2 * total * np.prod(kept.shape):

@@ -2,18 +2,19 @@
 
 The first line is a header: `{"format": 1, "photos": <album, relative to this file>, "labeller": <who made them>}`.
 Each further line is a photo: `{"photo": <name>, "hands": [{"side", "keypoints_px"}]}`, with null for a missing point.
-A hand may have `depths_px`, or `joints_m` and `intrinsics`. The header may have a `convention` and a `trust`.
+A hand may have `depths_px`, or `joints_m` and `intrinsics`; and a `mask`, a `forearm`, `hidden` and an `instant`.
+The header may have a `convention`, a `trust`, and `masks`: the album of the masks, if it is not that of the photos.
 """
 
 import json
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -56,6 +57,8 @@ class Source:
 
 FORMAT = 1
 RENDERED = "rendered by handkb"
+MASK_SUFFIX = ".mask.png"
+"""A picture with such a name is the mask of the photo beside it, and no photo."""
 HAND_SPANS_M = (0.02, 0.5)
 """3D joints whose widest extent is outside this range are in another unit than metres."""
 MIN_LIKENESS = 0.85
@@ -72,6 +75,15 @@ class LabelledHand:
     joints_m: Float[np.ndarray, "21 3"] | None = None
     """True joints, along the camera's axes. With a `camera` they are in its frame; without, from any origin."""
     camera: Camera | None = None
+    mask: str | None = None
+    """The name of a picture of the photo's size. This hand is white, with or without its arm, and the background
+    black. Mid-grey is neither, such as a held object, and an edge beside it is not the hand's outline."""
+    forearm: Float[np.ndarray, "3"] | None = None
+    """A unit vector from the wrist towards the elbow, along the camera's axes."""
+    hidden: tuple[int, ...] = ()
+    """The keypoints of a digit that is missing. Their labels say where it would be."""
+    instant: int | None = None
+    """Hands with one number, in any label file, are one hand at one moment from different cameras."""
 
     @classmethod
     def of_joints(cls, side: Side, joints_m: Float[np.ndarray, "21 3"], camera: Camera) -> "LabelledHand":
@@ -84,6 +96,8 @@ class Labels:
     labeller: str
     photos: dict[str, list[LabelledHand]]
     source: Source = Source()
+    masks: Path | None = None
+    """The album that holds the hands' masks. By default it is that of the photos."""
 
     @property
     def is_rendered(self) -> bool:
@@ -95,12 +109,22 @@ class _Photo(msgspec.Struct):
     hands: list[dict[str, Any]]
 
 
-def header_line(path: Path, album: Path, labeller: str, source: Source = Source()) -> str:
-    try:
-        location = Path(os.path.relpath(album.resolve(), path.resolve().parent))
-    except ValueError:  # On another Windows drive.
-        location = album.resolve()
-    header = {"format": FORMAT, "photos": location.as_posix(), "labeller": labeller}
+class _Extras(msgspec.Struct):
+    mask: str | None = None
+    forearm: tuple[float, float, float] | None = None
+    hidden: tuple[Annotated[int, msgspec.Meta(ge=0, le=20)], ...] | None = None
+    instant: Annotated[int, msgspec.Meta(ge=0, lt=2**62)] | None = None
+
+
+def header_line(path: Path, album: Path, labeller: str, source: Source = Source(), masks: Path | None = None) -> str:
+    def location(album: Path) -> str:
+        try:
+            return Path(os.path.relpath(album.resolve(), path.resolve().parent)).as_posix()
+        except ValueError:  # On another Windows drive.
+            return album.resolve().as_posix()
+
+    header = {"format": FORMAT, "photos": location(album), "labeller": labeller}
+    header |= {"masks": location(masks)} if masks else {}
     return json.dumps(header | ({} if source == Source() else asdict(source))) + "\n"
 
 
@@ -114,14 +138,18 @@ def photo_line(name: str, hands: Sequence[LabelledHand]) -> str:
             fields["joints_m"] = hand.joints_m.round(5).tolist()
         if (camera := hand.camera) is not None:
             fields["intrinsics"] = np.round([camera.fx, camera.fy, camera.cx, camera.cy], 3).tolist()
-        return fields
+        if hand.forearm is not None:
+            fields["forearm"] = hand.forearm.round(4).tolist()
+        more = {"mask": hand.mask, "hidden": list(map(int, hand.hidden)) or None, "instant": hand.instant}
+        return fields | {name: value for name, value in more.items() if value is not None}
 
     return json.dumps({"photo": name, "hands": list(map(record, hands))}) + "\n"
 
 
 def write_labels(path: Path, labels: Labels) -> None:
     lines = (photo_line(name, hands) for name, hands in labels.photos.items())
-    write_bytes(path, (header_line(path, labels.album, labels.labeller, labels.source) + "".join(lines)).encode())
+    header = header_line(path, labels.album, labels.labeller, labels.source, labels.masks)
+    write_bytes(path, (header + "".join(lines)).encode())
 
 
 def read_labels(path: Path) -> Labels:
@@ -139,7 +167,7 @@ def read_labels(path: Path) -> Labels:
                 else:
                     photo = msgspec.convert(record, _Photo)
                     name = _portable(str(photo.photo), labels.album)
-                    labels.photos.setdefault(name, []).extend(map(_hand, photo.hands))
+                    labels.photos.setdefault(name, []).extend(_with_extras(_hand(each), each) for each in photo.hands)
             except (KeyError, ValueError, TypeError, OverflowError, RecursionError, msgspec.ValidationError) as error:
                 cause = f"no field {error}" if isinstance(error, KeyError) else error
                 raise InputError(f"{path}, line {number}: not a label record ({cause})") from error
@@ -152,7 +180,8 @@ def _header(record: dict[str, Any], folder: Path) -> Labels:
     if record["format"] not in (FORMAT, str(FORMAT)):
         raise ValueError(f"format {record['format']!r}, but this handkb reads format {FORMAT}")
     source = Source(record.get("convention"), Trust(**record.get("trust", {})))
-    return Labels((folder / _portable(record["photos"], folder)).resolve(), record.get("labeller", ""), {}, source)
+    album, masks = ((folder / _portable(x, folder)).resolve() for x in (record["photos"], record.get("masks") or ""))
+    return Labels(album, record.get("labeller", ""), {}, source, masks if record.get("masks") else None)
 
 
 def _portable(name: str, folder: Path) -> str:
@@ -177,6 +206,18 @@ def _hand(record: dict[str, Any]) -> LabelledHand:
     if joints_m is not None:
         _require_match(points, camera.project(joints_m) if camera else joints_m[:, :2])
     return LabelledHand(side, points, depths, joints_m, camera)
+
+
+def _with_extras(hand: LabelledHand, record: dict[str, Any]) -> LabelledHand:
+    extras, forearm = msgspec.convert(record, _Extras), None
+    if extras.forearm is not None:
+        if hand.joints_m is None:
+            raise ValueError("forearm needs joints_m, since it is learnt relative to the palm")
+        if not 0 < (length := math.hypot(*extras.forearm)) < math.inf:
+            raise ValueError("forearm must be a direction: three finite numbers, not all zero")
+        forearm = np.array(extras.forearm) / length
+    mask = extras.mask and extras.mask.replace("\\", "/")
+    return replace(hand, mask=mask, forearm=forearm, hidden=extras.hidden or (), instant=extras.instant)
 
 
 def _require_match(keypoints_px: np.ndarray, seen: np.ndarray) -> None:

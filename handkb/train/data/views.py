@@ -18,6 +18,7 @@ from handkb.runtime.architecture import Framing
 from handkb.train.data.backgrounds import Backgrounds, replace_green_screen
 from handkb.train.data.examples import Examples
 from handkb.train.data.occlusion import Kind, Occlusion
+from handkb.train.data.outlines import POINTS, moved_with, outline_of
 
 UPRIGHT_TURN_RAD = 0.14
 UPRIGHT_ZOOM = 0.08
@@ -53,6 +54,9 @@ class View:
     """A 3D label, in the units of `keypoints`; NaN if this example has none."""
     source: int | None = None
     """Which of the examples' `sources` made the label."""
+    outline: Float[np.ndarray, "points 4"] | None = None
+    """See `outline_of`, but in crop coordinates."""
+    forearm: Float[np.ndarray, "3"] | None = None
 
 
 class Views:
@@ -86,26 +90,37 @@ class Views:
         examples, joints_px = self.examples, self.examples.joints_px
         solid = joints_px is not None and np.isfinite(joints_px[index]).all()
         points_px = joints_px[index, :, :2] if joints_px is not None and solid else examples.keypoints_px[index]
+        image = examples.image(index)
         if self.framing == "whole":
-            view, size_px = self._whole(examples.image(index), points_px, bool(examples.left[index]))
+            view, crop = self._whole(image, points_px, bool(examples.left[index]))
         else:
-            view, size_px = self._upright(index, points_px, random, draw)
+            view, crop = self._upright(index, image, points_px, random, draw)
         if joints_px is not None:
-            view = replace(view, joints=np.column_stack([view.keypoints, joints_px[index, :, 2] / (size_px / 2)]))
+            view = replace(view, joints=np.column_stack([view.keypoints, joints_px[index, :, 2] / (crop.size_px / 2)]))
+        if examples.masks is not None:
+            outline, seen_px = np.full((POINTS, 4), np.nan), filled(examples.keypoints_px[index])
+            if (mask := examples.mask(index, image)) is not None:
+                outline = moved_with(outline_of(mask, seen_px, random), seen_px, filled(points_px))
+            view = replace(view, outline=np.hstack([crop.from_photo(outline[:, :2]), outline[:, 2:] @ crop.axes]))
+        if examples.forearms is not None:
+            view = replace(view, forearm=examples.forearms[index])
         return replace(view, source=int(examples.album[index])) if examples.sources else view
 
     def batch(self, indices: Sequence[int], draw: int) -> Batch:
         return as_batch([self.view(index, draw) for index in indices])
 
-    def _upright(self, index: int, points_px: np.ndarray, random: np.random.Generator, draw: int) -> tuple[View, float]:
-        """The view, and its width in the photo's pixels."""
-        image, left = self.examples.image(index), bool(self.examples.left[index])
+    def _upright(
+        self, index: int, image: Image, points_px: np.ndarray, random: np.random.Generator, draw: int
+    ) -> tuple[View, Crop]:
+        """The view, and where it lies in the photo."""
+        left, cut_px = bool(self.examples.left[index]), np.zeros(2)
         jitter = np.array([UPRIGHT_TURN_RAD, UPRIGHT_ZOOM, UPRIGHT_SHIFT, UPRIGHT_SHIFT])
         kind = None
         if self.occluded and random.random() < self.occluded:
             occlusion = random_occlusion(random, draw)
             kind = occlusion.kind
             image, moved_px, _ = occlusion.apply(image, filled(points_px), f"training view {index}")
+            cut_px = filled(points_px)[0] - moved_px[0]
             points_px, jitter = np.where(np.isnan(points_px), np.nan, moved_px), OCCLUDED_JITTER * jitter
         turn, zoom, x, y = random.normal(0, jitter)
         found_px = filled(points_px)
@@ -122,9 +137,11 @@ class Views:
         depths = None if self.examples.depths_px is None else self.examples.depths_px[index] / (crop.size_px / 2)
         if kind != "dark":  # A change of brightness would leave nothing of it.
             pixels = self._transform(image=pixels)["image"]
-        return View(pixels, crop.from_photo(points_px), False, depths), crop.size_px
+        return View(pixels, crop.from_photo(points_px), False, depths), replace(
+            crop, centre_px=tuple(crop.centre_px + cut_px)
+        )
 
-    def _whole(self, image: Image, points_px: np.ndarray, left: bool) -> tuple[View, float]:
+    def _whole(self, image: Image, points_px: np.ndarray, left: bool) -> tuple[View, Crop]:
         crop = Crop.whole(image)
         points = (crop.from_photo(points_px) + 1) * (CROP_SIZE / 2) - 0.5
         # Two markers ride along with the keypoints. If they change places, the picture was flipped.
@@ -133,7 +150,10 @@ class Views:
         moved = np.asarray(result["keypoints"])
         flipped = bool(moved[-1, 0] < moved[-2, 0])
         keypoints = np.where(np.isnan(points), np.nan, (moved[:21] + 0.5) / (CROP_SIZE / 2) - 1)
-        return View(result["image"], keypoints, left != flipped), crop.size_px / abs(moved[-1, 0] - moved[-2, 0])
+        shown = Crop((0.0, 0.0), crop.size_px / abs(moved[-1, 0] - moved[-2, 0]), mirrored=flipped)
+        first, was = ((marker + 0.5) / (CROP_SIZE / 2) - 1 for marker in (moved[-2], np.zeros(2)))
+        shown = replace(shown, centre_px=tuple(crop.to_photo(was) - shown.to_photo(first)))
+        return View(result["image"], keypoints, left != flipped), shown
 
 
 def random_occlusion(random: np.random.Generator, seed: int) -> Occlusion:
@@ -145,7 +165,7 @@ def as_batch(views: Sequence[View]) -> Batch:
     labels = {"left": torch.tensor([view.left for view in views])}
     if views[0].source is not None:
         labels["source"] = torch.tensor([view.source for view in views])
-    for name in ("keypoints", "depths", "joints"):
+    for name in ("keypoints", "depths", "joints", "outline", "forearm"):
         if getattr(views[0], name) is not None:
             labels[name] = torch.from_numpy(np.stack([getattr(view, name) for view in views])).float()
     return Batch({"crops": torch.from_numpy(np.stack([view.pixels for view in views]))}, labels)

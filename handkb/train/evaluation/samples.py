@@ -25,6 +25,7 @@ from handkb.support.errors import InputError
 from handkb.support.files import atomic
 from handkb.support.progress import track
 from handkb.train.data import arctic, freihand
+from handkb.train.data.examples import forearm_in_wrist_frame
 from handkb.train.data.freihand import VALIDATION_SHARE
 from handkb.train.data.labels import Labels
 from handkb.train.data.occlusion import Occluded, Occlusion
@@ -54,6 +55,8 @@ class Sample:
     block: int = 0
     """Which fifth of its set it is in. Neighbours share one, and so do all photos of an instant."""
     rendered: bool = False
+    forearm: Float[np.ndarray, "3"] | None = None
+    """In a right hand's wrist frame."""
 
     @property
     def is_placed(self) -> bool:
@@ -148,6 +151,7 @@ def of_labels(sources: Sequence[Labels]) -> list[list[Sample]]:
                 instant,
                 block,
                 sources[n].is_rendered,
+                None if hand.forearm is None else forearm_in_wrist_frame(hand, source.convention),
             )
         )
     return samples
