@@ -16,7 +16,7 @@ from handkb.networks.hand_network import HandNetwork
 from handkb.networks.runtime import OUTPUTS, TorchRuntime
 from handkb.runtime.architecture import FRAMER_SIZE, Architecture
 from handkb.runtime.calibration import Calibration
-from handkb.runtime.graphs import GRAPHS, ImageNetwork, OnnxRuntime, as_planes, bound, graph_name
+from handkb.runtime.graphs import GRAPHS, ImageNetwork, OnnxRuntime, Session, as_planes, bound, graph_name
 from handkb.runtime.manifest import read_manifest, save_fitted
 
 
@@ -77,6 +77,13 @@ def detector(estimator):
     return module
 
 
+@pytest.mark.parametrize("shape", [(96, 96), (128, 224)])
+def test_the_palm_network(estimator, detector, hand, shape):
+    planes = as_planes(hand[1].cut(hand[0])[: shape[0], : shape[1]])
+    (ours,) = Session(bound("palms", estimator.manifest.detector))(planes)
+    np.testing.assert_allclose(ours, detector.palms(torch.from_numpy(planes)[None])[0], atol=5e-3)
+
+
 def test_the_framer(estimator, detector, hand):
     pixels = hand[1].cut(hand[0], FRAMER_SIZE)
     ours = ImageNetwork(bound("framer", estimator.manifest.detector))(pixels)
@@ -93,7 +100,7 @@ def test_the_detectors_heads(estimator, detector, hand):
 def test_every_graph_is_one_of_those_and_holds_no_weights():
     """What is left in one is the hand model's skeleton and some tables of indices."""
     names = {graph_name(Architecture(neck=neck, tuned_stages=stages)) for stages, neck in EXPORTED}
-    assert {path.stem for path in GRAPHS.glob("*.onnx")} == {"framer", "heads", *names}
+    assert {path.stem for path in GRAPHS.glob("*.onnx")} == {"palms", "framer", "heads", *names}
     for path in GRAPHS.glob("*.onnx"):
         constants = list(map(onnx.numpy_helper.to_array, onnx.load(path).graph.initializer))
         assert sum(len(np.unique(each)) for each in constants if each.dtype.kind == "f") < 2000, path.name

@@ -141,22 +141,22 @@ def test_train_ends_whole_and_the_same_command_keeps_a_later_calibration(studio,
 def test_without_3d_truth_it_says_what_is_left_and_trains_the_detector(studio, tmp_path, own_cache, capsys):
     (scenes := tmp_path / "scenes").mkdir()
     Image.linear_gradient("L").save(scenes / "a.jpg")
-    call = f"train --labels {studio}/2d.jsonl --out {tmp_path}/run {TINY} --detector.train framer finding cover"
+    call = f"train --labels {studio}/2d.jsonl --out {tmp_path}/run {TINY} --detector.train palms framer finding cover"
     assert run(*call.split(), "--detector.no-hands", scenes, "--detector.photos", 6, "--detector.steps", 2) == 0
     manifest, err = read_manifest(tmp_path / "run"), capsys.readouterr().err
     assert "uncalibrated, for want of 3D truth" in err and "90 %" not in err and " nan" not in err
     assert not manifest.calibration.factors and manifest.errors is None
     ours, shipped = (load_file(each.detector.checked()) for each in (manifest, read_manifest("default")))
-    for part in ("framer", "finding", "cover"):
-        weight = ours[f"{part}.last.weight"]
-        assert weight.isfinite().all() and weight.any() and not torch.equal(weight, shipped[f"{part}.last.weight"])
+    for part in ("palms.heads.0", "framer.last", "finding.last", "cover.last"):
+        weight = ours[f"{part}.weight"]
+        assert weight.isfinite().all() and weight.any() and not torch.equal(weight, shipped[f"{part}.weight"])
     assert len(HandEstimator(manifest.folder).predict(studio / "truth/45.jpg", cropped=True)) == 1
 
 
 def test_a_new_framer_learns_its_hand_and_makes_what_was_fitted_after_it_lapse(
     studio, estimator, tmp_path, own_cache, monkeypatch
 ):
-    monkeypatch.setattr("handkb.train.fitting.detector.FRAMER_BATCH", 8)
+    monkeypatch.setattr("handkb.train.fitting.framer.BATCH", 8)
     shutil.copytree(read_manifest("default").folder, mine := tmp_path / "mine")
     pixels = np.asarray(Image.open(studio / "photos/0.jpg"))
     true_px = estimator.predict(pixels, cropped=True, side="right")[0].keypoints_px

@@ -30,9 +30,15 @@ SCENES = (
     *(f"usr/share/doc/opencv-doc/examples/data/{name}.jpg" for name in _OPENCV.split()),
     *(f"usr/lib/python3/dist-packages/skimage/data/{name}.*g" for name in _SKIMAGE.split()),
 )
-CUT_OUTS = tuple(f"usr/share/tuxpaint/stamps/{kind}/**/*.png" for kind in ("animals", "food", "household", "plants"))
+STAMPS, KINDS = "usr/share/tuxpaint/stamps", ("animals", "food", "household", "plants")
+CUT_OUTS = tuple(f"{STAMPS}/{kind}/**/*.png" for kind in KINDS)
 MIN_CUT_OUT_BYTES = 26_000
 LEFT_OUT = ("cartoon", "mirror", "chimp", "gorilla", "tamarin")
+
+
+def is_measured(stamp: Path, stamps: Path) -> bool:
+    """Whether this set takes that one of Tux Paint's stamps, so that no detector may learn from it."""
+    return stamp.relative_to(stamps).parts[0] in KINDS and stamp.stat().st_size >= MIN_CUT_OUT_BYTES
 
 
 def main(unpacked: Path, out: Path, /) -> None:
@@ -41,7 +47,7 @@ def main(unpacked: Path, out: Path, /) -> None:
     for pattern in (*SCENES, *CUT_OUTS):
         if not (matches := sorted(unpacked.glob(pattern))):
             raise InputError(f"{unpacked}: holds no {pattern}; unpack all the packages that --help names")
-        files += [file for file in matches if pattern in SCENES or file.stat().st_size >= MIN_CUT_OUT_BYTES]
+        files += [file for file in matches if pattern in SCENES or is_measured(file, unpacked / STAMPS)]
     files = [file for file in files if not any(word in str(file.relative_to(unpacked)) for word in LEFT_OUT)]
     out.mkdir(parents=True, exist_ok=True)
     for number, file in enumerate(files):

@@ -1,4 +1,4 @@
-"""What a landmark network made of one crop, in the photo's terms."""
+"""What the landmark network made of one crop, in the photo's terms."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -7,23 +7,22 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float
 
+from handkb.detect.proposals import SAME_HAND
 from handkb.hand.skeleton import Side
-from handkb.imaging.crop import Crop, Image, silhouette
+from handkb.imaging.crop import Crop, silhouette
 
 MAX_TURN_RAD, MAX_ZOOM, MAX_SHIFT = 0.2, 0.14, 0.11
 """A crop within these of its hand's own crop is as good as that crop, by the error on validation photos."""
 CROWDED = 0.5
 """Above this probability, another hand is taken to overlap."""
-CLEAR_ODDS = 2.0
-"""Log odds of a side below this leave it in doubt."""
-EDGE_MARGIN = 0.02
-"""As a share of the crop."""
+CLEAR_ODDS, TRUSTED_ODDS = 2.0, 3.0
+"""Log odds at which a frame speaks for a side; and below which a photo's side is wrong too often to be "reliable"."""
 _CELLS = 48
 
 
 def choose_side(right_odds: float, known: Side | None = None) -> tuple[Side, bool]:
     """The one place that decides a side, and whether it is in doubt. Photos, frames, views and keypoints bring odds."""
-    return known or ("right" if right_odds >= 0 else "left"), known is None and bool(abs(right_odds) < CLEAR_ODDS)
+    return known or ("right" if right_odds >= 0 else "left"), known is None and bool(abs(right_odds) < TRUSTED_ODDS)
 
 
 @dataclass(frozen=True)
@@ -38,15 +37,15 @@ class Detection:
     depths_px: Float[np.ndarray, "21"]
     """Of its world landmarks, from their mean."""
     hidden: Float[np.ndarray, "21"] = field(default_factory=lambda: np.zeros(21))
-    """The probability that something covers each keypoint. Only the full network gives this and the next two."""
+    """The probability that something covers each keypoint."""
     occluded: float = 0.0
     """The probability that the hand is covered, cut off, blurred or lost in noise."""
     crowded: float = 0.0
     """The probability that another hand overlaps it."""
     mirror: "Detection | None" = None
     """The reading of the mirrored crop, which is taken when there is a doubt."""
-    votes: tuple[float, ...] = ()
-    """The log odds of a right hand in further crops, which are taken when the mirror leaves a doubt."""
+    second_odds: float | None = None
+    """A second opinion's log odds of a right hand, which errs on other hands than the readings do."""
     side_in_doubt: bool = False
 
     @property
@@ -56,9 +55,10 @@ class Detection:
 
     @property
     def right_odds(self) -> float:
-        """The log odds of a right hand: the mean of this reading's, its mirror's and the votes."""
-        odds = [*(log_odds(each.right) for each in (self, self.mirror) if each), *self.votes]
-        return sum(odds) / len(odds)
+        """The log odds of a right hand: the mean of the landmark network's, both ways round, and a second opinion."""
+        odds = [log_odds(each.right) for each in (self, self.mirror) if each]
+        own = sum(odds) / len(odds)
+        return own if self.second_odds is None else (own + self.second_odds) / 2
 
     def upright(self, known: Side | None = None) -> Crop:
         """The crop that its keypoints ask for, which shows a right hand."""
@@ -68,10 +68,9 @@ class Detection:
         """This reading or its mirror: the one whose crop makes a right hand of that side."""
         return self if self.side == side else self.mirror
 
-    def is_cut_off(self, image: Image) -> bool:
-        """Whether the wrist is at the photo's edge, or beyond it."""
-        wrist_px, margin_px = self.keypoints_px[0], EDGE_MARGIN * self._upright.size_px
-        return bool(min(*wrist_px, *(image.shape[1::-1] - wrist_px)) < margin_px)
+    def shows_wrist(self, shape: tuple[int, ...]) -> bool:
+        """Whether its wrist lies inside a picture of this shape."""
+        return bool(((self.keypoints_px[0] >= 0) & (self.keypoints_px[0] < shape[1::-1])).all())
 
     def is_framed(self) -> bool:
         turn = (self._upright.angle_rad - self.crop.angle_rad + np.pi) % (2 * np.pi) - np.pi
@@ -87,6 +86,12 @@ class Detection:
     def is_same_hand(self, other: "Detection") -> bool:
         apart = np.linalg.norm(self.keypoints_px - other.keypoints_px, axis=-1).mean()
         return bool(apart < 0.15 * max(self._upright.size_px, other._upright.size_px))
+
+    def fills(self, crop: Crop) -> bool:
+        """Whether that crop is about its own."""
+        ends = np.array([[0, -0.6], [0, 0.6]])
+        apart_px = np.linalg.norm(crop.to_photo(ends) - self._upright.to_photo(ends), axis=-1).mean()
+        return bool(apart_px < SAME_HAND * max(crop.size_px, self._upright.size_px))
 
     def covers(self, point_px: tuple[float, float]) -> bool:
         """Whether the point is near the middle of this hand's crop."""

@@ -7,6 +7,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional
 
+from handkb.networks.palms import PalmNetwork
 from handkb.networks.tuned_stages import Stages
 from handkb.runtime.architecture import FRAMER_SIZE
 from handkb.runtime.downloads import LANDMARK_LITE
@@ -141,7 +142,7 @@ class Detector(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.framer, self.finding, self.cover = Framer(), FindingHead(), CoverHead()
+        self.palms, self.framer, self.finding, self.cover = PalmNetwork(), Framer(), FindingHead(), CoverHead()
 
     def forward(self, crops: Tensor, points: Tensor, presence: Tensor, right: Tensor, *layers: Tensor) -> Tensor:
         """In one row: the landmark network's own log odds of a hand, those of `QUESTIONS`, and the cover head's."""

@@ -32,7 +32,7 @@ class Answers(NamedTuple):
     """The ensemble's, for a batch of right hands. Metres are in the wrist's frame, and 2D points in the crop."""
 
     pose: Float[Tensor, "batch 15 3"]
-    shape: Float[Tensor, "batch 10"]
+    shape: Float[Tensor, "batch values"]
     joints_m: Float[Tensor, "batch 21 3"]
     bone_rotations: Float[Tensor, "batch 16 3 3"]
     """These four are of the members' mean."""
@@ -43,6 +43,8 @@ class Answers(NamedTuple):
     member_keypoints: Float[Tensor, "batch members 21 2"]
     member_sigmas: Float[Tensor, "batch members 21"]
     member_depth_sigmas: Float[Tensor, "batch members 21"]
+    member_forearms: Float[Tensor, "batch members 4"]
+    """A direction in the wrist's frame, and its deviation in radians."""
 
 
 class Cues(NamedTuple):

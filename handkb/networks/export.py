@@ -22,11 +22,12 @@ from handkb.networks.errors import Answers, ErrorHead
 from handkb.networks.hand_network import HandNetwork
 from handkb.networks.open_hand import OpenHand
 from handkb.networks.runtime import OUTPUTS, PosteriorNetwork, answers, encoder_of
-from handkb.runtime.architecture import DETECTOR_INPUTS, FRAMER_SIZE, Architecture
+from handkb.runtime.architecture import DETECTOR_INPUTS, FRAMER_SIZE, MULTIPLE, Architecture
 from handkb.runtime.graphs import LANDMARK_FEATURES, LANDMARK_MAPS, graph_name
 from handkb.runtime.manifest import Manifest
 
 FORMAT = 1
+_PALM_LAYERS = "layers.", "activations."
 EXPORTED: list[tuple[int, Any]] = [(0, "pooled"), (1, "pooled"), (1, "spatial"), (2, "pooled"), (2, "spatial")]
 """The tuned stages and the necks that have a graph. Any number of members, channels and hidden units can use it."""
 _SIZES = MEMBERS, CHANNELS, HIDDEN = 7, 17, 23
@@ -36,14 +37,21 @@ _SIZES = MEMBERS, CHANNELS, HIDDEN = 7, 17, 23
 def graphs() -> Iterator[tuple[str, onnx.ModelProto]]:
     """Each graph of `handkb.runtime.graphs` with its name. They hold no weights, but take them as inputs."""
     detector, crop = Detector(), torch.zeros(1, 3, CROP_SIZE, CROP_SIZE)
+    yield "palms", _without_weights(detector.palms, {"crops": torch.zeros(1, 3, 160, 192)}, ["answers"], "palms.")
     framed = {"crops": torch.zeros(1, 3, FRAMER_SIZE, FRAMER_SIZE)}
     yield "framer", _without_weights(detector.framer, framed, ["keypoints", "odds"], "framer.")
     layers = [torch.zeros(1, *shape) for shape in ([63], [1], [1], *LANDMARK_MAPS, [LANDMARK_FEATURES])]
-    del detector.framer
+    del detector.palms, detector.framer
     yield "heads", _without_weights(detector, dict(zip(DETECTOR_INPUTS, [crop, *layers], strict=True)), ["odds"])
     for stages, neck in EXPORTED:
         architecture = Architecture(
-            neck=neck, members=MEMBERS, channels=CHANNELS, hidden=HIDDEN, depth_sigma=True, tuned_stages=stages
+            neck=neck,
+            members=MEMBERS,
+            channels=CHANNELS,
+            hidden=HIDDEN,
+            depth_sigma=True,
+            tuned_stages=stages,
+            flesh="learnt",
         )
         encoded = torch.zeros(1, *LANDMARK_MAPS[-stages] if stages else [LANDMARK_FEATURES])
         network = _Projecting(HandNetwork(architecture, OpenHand()), ErrorHead(OpenRig()))
@@ -60,7 +68,9 @@ class _Projecting(PosteriorNetwork):
 
 
 def _without_weights(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], prefix: str = "") -> Any:
-    weights = {name: x for name, x in module.named_buffers() if ".layers." in name} | module.state_dict()
+    weights = {
+        name: x for name, x in module.named_buffers() if ".layers." in name or name.startswith(_PALM_LAYERS)
+    } | module.state_dict()
     weights = {name: x for name, x in weights.items() if not name.endswith(("num_batches_tracked", "label_offsets"))}
 
     class Unbound(nn.Module):
@@ -72,6 +82,8 @@ def _without_weights(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequ
     module.eval().requires_grad_(False)
     named = inputs | {prefix + name: x for name, x in weights.items()}
     shapes = tuple([_axis(name, size) for size in x.shape] for name, x in named.items())
+    if prefix == "palms.":
+        shapes[0][2:] = (MULTIPLE * Dim(name, min=1, max=256) for name in ("rows", "columns"))
     model = _trace(Unbound(), named, outputs, (shapes,))
     del model.graph.value_info[:]
     return model

@@ -13,11 +13,13 @@ from typing import NamedTuple
 import numpy as np
 import roma
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from handkb.core.constraints import outside_range
-from handkb.hand.rig import LimitTable, PosedSkeleton, Rig, limit_arrays
+from handkb.hand.limits import LimitTable, limit_arrays
+from handkb.hand.rig import PosedSkeleton, Rig
+from handkb.hand.skeleton import BONE_VALUES
 
 Pose = Float[Tensor, "*n 15 3"]
 
@@ -57,7 +59,7 @@ class JointLimits(nn.Module):
         return pose.clamp(*self.bounds(pose))
 
 
-Shape = Float[Tensor, "*n 10"]
+Shape = Float[Tensor, "*n values"]
 
 
 class Skeleton(NamedTuple):
@@ -70,6 +72,7 @@ class HandModel(nn.Module, ABC):
     """Has no trained weights, and adds nothing to a state dictionary."""
 
     name: str
+    shape_values = BONE_VALUES
     limits: JointLimits
     faces: Tensor
     weights: Tensor
@@ -83,6 +86,10 @@ class HandModel(nn.Module, ABC):
 
     @abstractmethod
     def mesh(self, pose: Pose, shape: Shape) -> Float[Tensor, "*n vertices 3"]: ...
+
+    def picked(self, pose: Pose, shape: Shape, vertices: Int[Tensor, "batch k"]) -> Float[Tensor, "*n batch k 3"]:
+        """Some vertices of the mesh, which are other ones for each example of a batch."""
+        return self.mesh(pose, shape)[..., torch.arange(len(vertices), device=vertices.device)[:, None], vertices, :]
 
     def skinning(self) -> Float[Tensor, "vertices 16"]:
         """Each bone's share in each vertex, in this project's order of joints."""
@@ -118,6 +125,7 @@ class TorchRig(Rig):
         self.axes = torch.stack([axes * with_parent, axes * ~with_parent]).double().numpy()
 
     def skeleton(self, pose: np.ndarray, shape: np.ndarray) -> PosedSkeleton:
+        shape = shape[..., : self._model.shape_values]
         parts = self._model.skeleton(*map(self._model.template.new_tensor, (pose, shape)))
         return PosedSkeleton(pose, shape, *(part.double().numpy() for part in parts))
 

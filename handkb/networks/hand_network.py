@@ -8,10 +8,11 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from handkb.core.task import Tensors
+from handkb.hand.skeleton import BONE_VALUES
 from handkb.networks.encoders import FROZEN_CHANNELS, RESNET_FEATURES, ResNet
 from handkb.networks.hand_model import HandModel, Skeleton
 from handkb.networks.neck import NECK_FEATURES, Heatmaps, PosePooling, SpatialNeck
-from handkb.networks.regressor import Estimate, Projection, Regressor
+from handkb.networks.regressor import Estimate, FleshHead, Projection, Regressor
 from handkb.networks.tuned_stages import Stages
 from handkb.runtime.architecture import TUNED_CONVOLUTIONS, Architecture
 from handkb.runtime.graphs import LANDMARK_MAPS
@@ -66,6 +67,7 @@ class HandNetwork(nn.Module):
             wrist_y,
             architecture.depth_sigma,
         )
+        self.flesh = FleshHead(members, features) if architecture.flesh == "learnt" else None
         # Where the labeller puts each keypoint, from the model's joint, in the frame of the bone that ends there.
         self.label_offsets = nn.Parameter(torch.zeros(members, 1, 21, 3)) if architecture.label_offsets else None
 
@@ -77,6 +79,10 @@ class HandNetwork(nn.Module):
     def forward(self, inputs: Tensors) -> HandPrediction:
         features, heatmaps = self._encode(inputs)
         estimate = self.regressor(features)
+        if self.flesh is not None:
+            estimate = self.flesh(features, estimate)
+        count = BONE_VALUES if self.architecture.flesh == "lean" else self.hand.shape_values
+        estimate = estimate._replace(shape=nn.functional.pad(estimate.shape, (0, count - estimate.shape.shape[-1])))
         with torch.autocast(features.device.type, enabled=False):
             return HandPrediction(estimate, self.hand.skeleton(estimate.pose, estimate.shape), features, heatmaps)
 

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from smplx.lbs import lbs
 from torch import Tensor
 
-from handkb.hand.rig import LimitTable, Range
+from handkb.hand.limits import LimitTable, Range
 from handkb.hand.skeleton import BENDING_JOINTS, FINGERS
 from handkb.networks.hand_model import HandModel, JointLimits, Pose, Shape, Skeleton, chain
 from handkb.networks.mano_file import PARENTS, read_mano

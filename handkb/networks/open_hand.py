@@ -4,11 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
-from handkb.hand.rig import CLOSING_DEG, LIMITS, OPEN_HAND
-from handkb.hand.skeleton import JOINT_KEYPOINTS, KEYPOINT_PARENTS
+from handkb.hand.limits import CLOSING_DEG, LIMITS
+from handkb.hand.rig import open_hand_arrays
+from handkb.hand.skeleton import JOINT_KEYPOINTS, KEYPOINT_PARENTS, SHAPE_VALUES
 from handkb.networks.hand_model import (
     HandModel,
     JointLimits,
@@ -23,6 +24,8 @@ from handkb.networks.hand_model import (
 
 class OpenHand(HandModel):
     name = "open"
+    shape_values = SHAPE_VALUES
+    mean: Tensor
     vertex_shapes: Tensor
     keypoints: Tensor
     keypoint_shapes: Tensor
@@ -31,12 +34,12 @@ class OpenHand(HandModel):
     parents: Tensor
     joints: Tensor
 
-    def __init__(self, asset: Path = OPEN_HAND) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.limits = JointLimits(LIMITS, CLOSING_DEG)
-        with np.load(asset) as arrays:
-            self.keep(**{name: torch.from_numpy(arrays[name]).float() for name in arrays.files if name != "faces"})
-            self.keep(faces=torch.from_numpy(arrays["faces"].astype(np.int64)))
+        arrays = open_hand_arrays()
+        self.keep(faces=torch.from_numpy(arrays.pop("faces").astype(np.int64)))
+        self.keep(**{name: torch.from_numpy(array).float() for name, array in arrays.items()})
         self.keep(parents=torch.tensor(KEYPOINT_PARENTS), joints=torch.tensor(JOINT_KEYPOINTS))
 
     def skeleton(self, pose: Pose, shape: Shape) -> Skeleton:
@@ -49,15 +52,24 @@ class OpenHand(HandModel):
         return Skeleton(torch.cat([bones[..., :1, :], fingers], -2), rotations)
 
     def mesh(self, pose: Pose, shape: Shape) -> Float[Tensor, "*n vertices 3"]:
+        count = shape.shape[-1]
+        rest = self.template + torch.tensordot(shape + self.mean[:count], self.vertex_shapes[:count], 1)
+        return self._skinned(pose, shape, rest, self.weights)
+
+    def picked(self, pose: Pose, shape: Shape, vertices: Int[Tensor, "batch k"]) -> Float[Tensor, "*n batch k 3"]:
+        count = shape.shape[-1]
+        moves = torch.einsum("...bs,sbka->...bka", shape + self.mean[:count], self.vertex_shapes[:count, vertices])
+        return self._skinned(pose, shape, self.template[vertices] + moves, self.weights[vertices])
+
+    def _skinned(self, pose: Pose, shape: Shape, vertices: Tensor, weights: Tensor) -> Float[Tensor, "*n vertices 3"]:
         keypoints, rotations = self.skeleton(pose, shape)
         rest = self._rest(shape)[..., self.joints, :, None]
         transforms = torch.cat([rotations, keypoints[..., self.joints, :, None] - rotations @ rest], -1)
-        blended = (self.weights @ transforms.flatten(-2)).unflatten(-1, (3, 4))
-        vertices = self.template + torch.tensordot(shape, self.vertex_shapes, 1)
-        return (blended[..., :3] * vertices[..., None, :]).sum(-1) + blended[..., 3]
+        blended, (x, y, z) = (transforms.mT.flatten(-2).mT @ weights.mT).split(3, -2), vertices.mT.split(1, -2)
+        return (blended[0] * x + blended[1] * y + blended[2] * z + blended[3]).mT
 
     def _rest(self, shape: Shape) -> Float[Tensor, "*n 21 3"]:
-        return self.keypoints + torch.tensordot(shape, self.keypoint_shapes, 1)
+        return self.keypoints + torch.tensordot(shape, self.keypoint_shapes[: shape.shape[-1]], 1)
 
 
 def load_hand(mano: Path | None = None) -> HandModel:

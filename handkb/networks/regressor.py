@@ -10,17 +10,19 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from handkb.core.members import MemberLinear
-from handkb.hand.skeleton import SHAPE_VALUES
+from handkb.hand.skeleton import BONE_VALUES
+from handkb.hand.wrist import STRAIGHT, UNKNOWN_RAD
 from handkb.networks.hand_model import JointLimits
-from handkb.runtime.architecture import MIN_SIGMA, STATE_SIZES
+from handkb.runtime.architecture import FLESH_HIDDEN, FLESH_SIZES, MIN_SIGMA, STATE_SIZES
 from handkb.support.errors import InputError
 
 _STATE = sum(STATE_SIZES)
+MIN_FOREARM_SIGMA = 0.05
 
 
 class Estimate(NamedTuple):
     pose: Float[Tensor, "members batch 15 3"]
-    shape: Float[Tensor, "members batch 10"]
+    shape: Float[Tensor, "members batch values"]
     rotation: Float[Tensor, "members batch 3 3"]
     scale: Float[Tensor, "members batch 1"]
     """Crop coordinates per metre."""
@@ -28,6 +30,10 @@ class Estimate(NamedTuple):
     sigma: Float[Tensor, "members batch 21"]
     """Of each keypoint along each axis, in crop coordinates."""
     depth_sigma: Float[Tensor, "members batch 21"] | None = None
+    forearm: Float[Tensor, "members batch 3"] | None = None
+    """A unit vector towards the elbow, in the wrist's frame."""
+    forearm_sigma: Float[Tensor, "members batch"] | None = None
+    """Of that along each axis across it, in radians."""
 
     def project(self, points_m: Float[Tensor, "members batch n 3"]) -> Float[Tensor, "members batch n 2"]:
         """Weak perspective (Eq. 63), from the wrist's frame into the crop."""
@@ -58,7 +64,7 @@ class Regressor(nn.Module):
         self.last = MemberLinear(members, hidden, _STATE + sigmas, gain=0.02)
         relaxed = torch.zeros(15, 3)
         relaxed[:, 0] = 0.35 * limits.high[:, 0]
-        rest = [0.0] * SHAPE_VALUES + [1, 0, 0, 1, 0, 0, math.log(scale), 0, wrist_y] + [math.log(0.15)] * sigmas
+        rest = [0.0] * BONE_VALUES + [1, 0, 0, 1, 0, 0, math.log(scale), 0, wrist_y] + [math.log(0.15)] * sigmas
         self.register_buffer("start", torch.cat([relaxed.flatten(), torch.tensor(rest)]))
 
     def forward(self, features: Float[Tensor, "#members batch features"]) -> Estimate:
@@ -74,6 +80,24 @@ class Regressor(nn.Module):
             rotation = roma.special_gramschmidt(columns.unflatten(-1, (3, 2)), epsilon=1e-6)
         sigmas = (MIN_SIGMA + log_sigma.exp()).split(21, -1)
         return Estimate(pose.unflatten(-1, (15, 3)), shape, rotation, camera[..., :1].exp(), camera[..., 1:], *sigmas)
+
+
+class FleshHead(nn.Module):
+    """What the joints do not show. While it is zero, it gives the mean flesh and knows nothing of the forearm."""
+
+    def __init__(self, members: int, features: int) -> None:
+        super().__init__()
+        self.first = MemberLinear(members, features, FLESH_HIDDEN)
+        self.from_turn = MemberLinear(members, 9, FLESH_HIDDEN)
+        self.middle = MemberLinear(members, FLESH_HIDDEN, FLESH_HIDDEN, gain=2**0.5)
+        self.last = MemberLinear(members, FLESH_HIDDEN, sum(FLESH_SIZES), gain=0.0)
+
+    def forward(self, features: Float[Tensor, "#members batch features"], estimate: Estimate) -> Estimate:
+        hidden = nn.functional.silu(self.first(features) + self.from_turn(estimate.rotation.detach().flatten(-2)))
+        shape, bend, log_sigma = self.last(nn.functional.silu(self.middle(hidden))).float().split(list(FLESH_SIZES), -1)
+        forearm = nn.functional.normalize(bend + bend.new_tensor(STRAIGHT), dim=-1)
+        sigma = MIN_FOREARM_SIGMA + (UNKNOWN_RAD - MIN_FOREARM_SIGMA) * log_sigma[..., 0].exp()
+        return estimate._replace(shape=torch.cat([estimate.shape, shape], -1), forearm=forearm, forearm_sigma=sigma)
 
 
 class Projection(nn.Module):

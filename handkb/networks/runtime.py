@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from handkb.core.tensor_file import load_tensors, restore
 from handkb.hand.rig import OpenRig, Rig
+from handkb.hand.wrist import STRAIGHT, UNKNOWN_RAD
 from handkb.imaging.crop import Image
 from handkb.networks.checkpoint import load_network
 from handkb.networks.encoders import frozen_module
@@ -29,7 +30,12 @@ def answers(network: HandNetwork, encoded: Tensor) -> Answers:
     pose, shape = estimate.pose.mean(0), estimate.shape.mean(0)
     each = (estimate.pose, members_m, estimate.rotation, estimate.scale, estimate.project(members_m))
     sigmas = (estimate.sigma, 1 * estimate.sigma if estimate.depth_sigma is None else estimate.depth_sigma)
-    return Answers(pose, shape, *network.hand.skeleton(pose, shape), *(x.transpose(0, 1) for x in (*each, *sigmas)))
+    if estimate.forearm is None or estimate.forearm_sigma is None:
+        forearms = pose.new_tensor([*STRAIGHT, UNKNOWN_RAD]).expand(*estimate.pose.shape[:2], 4)
+    else:
+        forearms = torch.cat([estimate.forearm, estimate.forearm_sigma[..., None]], -1)
+    members = (x.transpose(0, 1) for x in (*each, *sigmas, forearms))
+    return Answers(pose, shape, *network.hand.skeleton(pose, shape), *members)
 
 
 class PosteriorNetwork(nn.Module):

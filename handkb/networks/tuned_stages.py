@@ -18,24 +18,25 @@ from handkb.runtime.translation import Convolution, convolutions
 Maps = Float[Tensor, "batch channels cells cells"]
 
 
-class _Convolution(nn.Module):
+class TunedConvolution(nn.Module):
     """Depthwise filters stay as they are. They hold few of the weights, and their gradient would double a step."""
 
     weight: Tensor
     bias: Tensor
 
-    def __init__(self, layer: Convolution) -> None:
+    def __init__(self, layer: Convolution, frozen: bool = False) -> None:
         super().__init__()
         weight, bias = torch.tensor(layer.weight), torch.tensor(layer.bias)
         self.stride, self.pads, self.groups = layer.stride, layer.pads, len(weight) if weight.shape[1] == 1 else 1
         for name, tensor in (("weight", weight), ("bias", bias)):
             self.register_buffer(name, tensor, persistent=False)
-        if self.groups == 1:
+        self.tuned = self.groups == 1 and not frozen
+        if self.tuned:
             self.weight_change, self.bias_change = (nn.Parameter(torch.zeros_like(each)) for each in (weight, bias))
 
     def forward(self, x: Maps) -> Maps:
         weight, bias, (before, _, after, _) = self.weight, self.bias, self.pads
-        if self.groups == 1:
+        if self.tuned:
             unit = TUNING_GAIN * weight.square().mean((1, 2, 3), keepdim=True).sqrt()
             weight, bias = weight + unit * self.weight_change, bias + self.bias_change
         if before != after:
@@ -52,7 +53,7 @@ class Stages(nn.Module):
     def __init__(self, start: int | None, end: int | None = None, file: WheelFile = LANDMARK) -> None:
         super().__init__()
         layers, live = convolutions(translated(file))
-        self.channels, self.layers = len(live), nn.ModuleList(map(_Convolution, layers[start:end]))
+        self.channels, self.layers = len(live), nn.ModuleList(map(TunedConvolution, layers[start:end]))
         places = torch.full((LANDMARK_FEATURES,), len(live)).index_copy(0, torch.tensor(live), torch.arange(len(live)))
         self.register_buffer("places", places, persistent=False)
 

@@ -13,6 +13,15 @@ STATE_SIZES = (45, 10, 6, 3)
 MIN_SIGMA = 0.02
 """In crop coordinates: about two pixels. With a lower floor, the easiest examples take all of the gradient."""
 OFFSET_UNIT_M = 0.01
+FLESH_HIDDEN, FLESH_SIZES = 96, (4, 3, 1)
+"""The flesh head gives the last shape values, the forearm's direction, and the logarithm of that one's deviation."""
+ANSWERS = ("odds", "x", "y", "size", "sin", "cos", "error")
+"""The palm network's, for each cell. The log odds of a palm. Its hand's crop: the centre's offset in `OFFSET_CELLS`,
+the log of its width in `SIZE_CELLS`, and its turn. The log of how far off that crop is expected to be: the sum of its
+shift, the log of its zoom, and 0.6 of its turn."""
+STRIDES, OFFSET_CELLS, SIZE_CELLS = (8, 16), 1.0, 7.0
+MULTIPLE = 32
+"""The sides of the palm network's picture are multiples of this."""
 FRAMER_SIZE, FRAMER_ZOOM = 96, 0.8
 """The framer sees the middle of a palm's crop, since the fingertips matter little to the exact one."""
 DETECTOR_INPUTS = ("crops", "points", "presence", "right", "fine", "coarse", "features")
@@ -48,9 +57,11 @@ class Architecture:
     landmark_channels: int = 0
     """How many of `channels` are given to the directions in which the landmark network reads its own keypoints."""
     refine: bool = False
-    """Move each answer towards the keypoints that found the hand, and its digits out of each other."""
+    """Close each answer's pinches, and move its digits out of each other."""
     tuned_stages: int = 0
     """How many of the landmark network's last stages are trained: 1 is that of 7 x 7 cells, and 2 adds 14 x 14."""
+    flesh: Literal["lean", "mean", "learnt"] = "lean"
+    """The open hand's girths and proportions. learnt: from masks, by a head that also gives the forearm's direction."""
 
     def __post_init__(self) -> None:
         for name, hint in get_type_hints(type(self)).items():

@@ -11,7 +11,7 @@ import safetensors.numpy
 
 from handkb.runtime.architecture import DETECTOR_INPUTS, STATE_SIZES, TUNED_CONVOLUTIONS
 from handkb.runtime.manifest import ERRORS, WEIGHTS
-from handkb.runtime.translation import convolutions
+from handkb.runtime.translation import convolutions, layers_of
 from handkb.support.errors import CheckpointError
 
 _PREFIXES = {WEIGHTS: "pose.", ERRORS: "errors."}
@@ -19,9 +19,9 @@ _DATA = {*DETECTOR_INPUTS, "encoded", "seen", "odds"}
 
 
 def bind(graph: Path, files: Sequence[Path], published: bytes, stages: int) -> bytes:
-    """`published` is the landmark network that the graph builds on. The detector's heads become a part of it.
+    """`published` is the network of MediaPipe's that the graph builds on. The detector's heads become a part of it.
 
-    An error head that no file holds is zero.
+    An error head or a flesh head that no file holds is zero.
     """
     model, weights = onnx.load(graph), _layers(graph.stem, published, stages)
     try:
@@ -30,10 +30,15 @@ def bind(graph: Path, files: Sequence[Path], published: bytes, stages: int) -> b
         for key in weights.keys() & {"pose.regressor.start", "pose.regressor.last.weight"}:
             if weights[key].shape[-1] == sum(STATE_SIZES) + 21:  # It has no sigmas for depth, so the others stand in.
                 weights[key] = np.concatenate([weights[key], weights[key][..., -21:]], -1)
+        learnt = set(weights)
         for each in [each for each in model.graph.input if each.name not in _DATA]:
             if each.name.startswith("errors.") and not files[1:]:
                 shape = [axis.dim_value for axis in each.type.tensor_type.shape.dim]
                 weights[each.name] = np.full(shape, each.name.endswith("deviation"))
+            if each.name.startswith("pose.flesh.") and "pose.flesh.last.weight" not in learnt:
+                members, features, _ = weights["pose.regressor.from_features.weight"].shape
+                inputs, outputs = (axis.dim_value for axis in each.type.tensor_type.shape.dim[1:])
+                weights[each.name] = np.zeros((members, inputs or features, outputs))
             model.graph.initializer.append(onnx.numpy_helper.from_array(weights[each.name].astype("f4"), each.name))
             model.graph.input.remove(each)
     except (KeyError, safetensors.SafetensorError) as error:
@@ -42,12 +47,17 @@ def bind(graph: Path, files: Sequence[Path], published: bytes, stages: int) -> b
 
 
 def _layers(name: str, published: bytes, stages: int) -> dict[str, np.ndarray]:
-    if name != "framer" and not stages:
+    if name == "palms":
+        owner, (layers, slopes) = name, layers_of(published)
+    elif name == "framer" or stages:
+        layers, slopes = convolutions(published)[0][-TUNED_CONVOLUTIONS[stages - 1] if stages else 0 :], []
+        owner = "pose.stages" if stages else "framer.stages"
+    else:
         return {}
-    layers = convolutions(published)[0]
-    owner, layers = ("pose", layers[-TUNED_CONVOLUTIONS[stages - 1] :]) if stages else ("framer", layers)
-    parts = ("weight", "bias")
-    return {f"{owner}.stages.layers.{n}.{part}": getattr(x, part) for n, x in enumerate(layers) for part in parts}
+    weights = {f"{owner}.activations.{n}.slope": slope for n, slope in enumerate(slopes)}
+    for n, layer in enumerate(layers):
+        weights |= {f"{owner}.layers.{n}.weight": layer.weight, f"{owner}.layers.{n}.bias": layer.bias}
+    return weights
 
 
 def _joined(published: bytes, heads: onnx.ModelProto) -> bytes:

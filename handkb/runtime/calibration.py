@@ -52,10 +52,10 @@ class Calibration:
     wrist: Positive = 2.0
     triangulated_wrist: Positive = 1.0
     """From the deviation of the wrist's log depth to its 90 % point."""
+    forearm: Positive = 1.0
+    """On the 90 % points of the wrist's two angles."""
     touch_odds: float = 0.0
     """Two tips touch if the error head's log odds are above this."""
-    refinement: Positive = 0.3
-    """The share of an angle's deviation by which it gives way to the detector's keypoints."""
     noise: ViewNoise = ViewNoise()
     usual_mm: Positive | None = None
     """The `epistemic_mm` that real hands rarely exceed."""

@@ -10,9 +10,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 import onnxruntime
-from jaxtyping import Float, UInt8
+from jaxtyping import Float
 
 from handkb.hand.rig import OpenRig, Rig
+from handkb.hand.skeleton import BONE_VALUES, SHAPE_VALUES
 from handkb.imaging.crop import Image
 from handkb.runtime import downloads
 from handkb.runtime.architecture import OFFSET_UNIT_M, Architecture
@@ -73,7 +74,9 @@ def bound(name: str, *parts: Part | None, stages: int = 0) -> bytes:
     def bind() -> bytes:
         from handkb.runtime.binding import bind
 
-        published = translated(downloads.LANDMARK_LITE if name == "framer" else downloads.LANDMARK)
+        published = translated(
+            {"palms": downloads.PALM, "framer": downloads.LANDMARK_LITE}.get(name, downloads.LANDMARK)
+        )
         return bind(GRAPHS / f"{name}.onnx", [part.path for part in parts if part], published, stages)
 
     return cached((name, [part and part.checked() and part.sha256 for part in parts]), bind)
@@ -106,7 +109,7 @@ class Session:
         return [output[0] for output in self._session.run(self.outputs, batches)]
 
 
-def as_planes(image: UInt8[np.ndarray, "size size 3"]) -> Float[np.ndarray, "3 size size"]:
+def as_planes(image: Image) -> Float[np.ndarray, "3 height width"]:
     planes = np.empty((3, *image.shape[:2]), np.float32)
     for plane, channel in zip(planes, cv2.split(image), strict=True):
         np.multiply(channel, np.float32(1 / 255), out=plane)
@@ -124,7 +127,7 @@ class ImageNetwork:
         content = model if isinstance(model, bytes) else translated(model)
         self._session = cache(lambda side: Session(content, threads, {"batch": 1, "side": side}))
 
-    def __call__(self, image: UInt8[np.ndarray, "size size 3"]) -> list[np.ndarray]:
+    def __call__(self, image: Image) -> list[np.ndarray]:
         return self._session(len(image))(as_planes(image))
 
 
@@ -142,6 +145,7 @@ class OnnxRuntime:
             raise CheckpointError(f"{manifest.folder}: trained with another hand model than the open hand")
         self._landmarks, self._stages = landmarks, manifest.architecture.tuned_stages
         model = bound(graph_name(manifest.architecture), manifest.weights, manifest.errors, stages=self._stages)
+        self._shape_values = BONE_VALUES if manifest.architecture.flesh == "lean" else SHAPE_VALUES
         rig.label_offsets_m = OFFSET_UNIT_M * manifest.label_offsets()
         self._session = Session(model, threads if self._stages else 1)
 
@@ -156,4 +160,5 @@ class OnnxRuntime:
     def regress(self, encoded: np.ndarray, seen: np.ndarray, odds: np.ndarray) -> list[Arrays]:
         """For each row, the outputs of `handkb.networks.runtime.PosteriorNetwork` by name."""
         rows = (self._session(*row) for row in zip(encoded, seen, odds, strict=True))
-        return [{name: x.astype(float) for name, x in zip(self._session.outputs, row, strict=True)} for row in rows]
+        named = [{name: x.astype(float) for name, x in zip(self._session.outputs, row, strict=True)} for row in rows]
+        return [each | {"shape": each["shape"][: self._shape_values]} for each in named]

@@ -69,7 +69,7 @@ class _Converter:
             case "ADD":
                 y = self.activation(self.node("Add", x, f"t{inputs[1]}"), _options(operator, tflite.AddOptions))
             case "PRELU":
-                y = self.prelu(x, self.array(inputs[1]).astype(np.float32).reshape(-1, 1, 1, 1))
+                y = self.node("PRelu", x, self.array(inputs[1]).reshape(-1, 1, 1))
             case "LOGISTIC":
                 y = self.node("Sigmoid", x)
             case "MAX_POOL_2D":
@@ -107,11 +107,6 @@ class _Converter:
             group=len(weight) if depthwise else 1,
         )
         return self.activation(y, options)
-
-    def prelu(self, x: str, slope: np.ndarray) -> str:
-        """slope * x + (1 - slope) * relu(x), as convolutions: ONNX Runtime's own PRelu leaves its fast layout."""
-        negative = self.node("Conv", x, slope, group=len(slope))
-        return self.node("Add", self.node("Conv", self.node("Relu", x), 1 - slope, group=len(slope)), negative)
 
     def activation(self, x: str, options: Any) -> str:
         match options.FusedActivationFunction():
@@ -183,12 +178,18 @@ class Convolution(NamedTuple):
     pads: list[int]
 
 
-def convolutions(content: bytes) -> tuple[list[Convolution], Int[np.ndarray, " kept"]]:
-    """The layers of a landmark network, and which of its features they give: the others are always zero."""
+def layers_of(content: bytes) -> tuple[list[Convolution], list[np.ndarray]]:
+    """A network's convolutions, and the slopes of its PReLUs, each in the order in which they run."""
     graph, layers = onnx.load_from_string(content).graph, []
     constants = {constant.name: numpy_helper.to_array(constant) for constant in graph.initializer}
     for node in (node for node in graph.node if node.op_type == "Conv"):
         strides, pads = (helper.get_node_attr_value(node, name) for name in ("strides", "pads"))
         layers.append(Convolution(constants[node.input[1]], constants[node.input[2]], strides[0], pads))
+    return layers, [constants[node.input[1]] for node in graph.node if node.op_type == "PRelu"]
+
+
+def convolutions(content: bytes) -> tuple[list[Convolution], Int[np.ndarray, " kept"]]:
+    """The layers of a landmark network, and which of its features they give: the others are always zero."""
+    layers = layers_of(content)[0]
     live = kept_channels(layers[-1].weight.any((1, 2, 3)) | (layers[-1].bias > 0))
     return layers[:-2] + [last._replace(weight=last.weight[live], bias=last.bias[live]) for last in layers[-2:]], live

@@ -8,12 +8,13 @@ import numpy as np
 from scipy.optimize import minimize
 
 from handkb.estimate.estimator import HandEstimator
+from handkb.estimate.finish import TWO_SIDED
 from handkb.estimate.from_points import fit_joints, posterior_from_keypoints
 from handkb.estimate.fusion import chi2, fuse, ray_gap, turn_miss_deg
 from handkb.estimate.misfit import misfit
 from handkb.estimate.posterior import Posterior
-from handkb.estimate.solve import refined
 from handkb.hand.conventions import joint_map
+from handkb.hand.wrist import wrist_angles
 from handkb.imaging.crop import Crop
 from handkb.runtime.calibration import Calibration, ViewNoise
 from handkb.support.progress import track
@@ -39,8 +40,6 @@ FUSED, CLOSE, TURNED = 0.98, 0.67, 0.85
 """The shares of true pairs of views that are fused, and whose poses and turns agree closely enough to be "reliable"."""
 NEAR_MISS_MM, MAX_CLOSED = 12.0, 0.02
 """Of the tips that are asked about and whose true gap is over the first, at most this share may be closed."""
-SHARES = (0.15, 0.2, 0.3, 0.4, 0.55, 0.75, 1.0)
-"""Those that are tried for refinement."""
 MIN_INSTANTS, MIN_PAIRS, DRAWS = 9, 20, 4
 """The least instants for views; the least exact pairs for rigs; the pairs that are drawn from each instant."""
 NOISE_SETS, NOISE_TRIALS = 120, 30
@@ -55,8 +54,8 @@ def calibrate(estimator: HandEstimator, sets: Sets, instants: Sets, occluded: bo
     raw = copy(estimator)
     raw.calibration, raw.refine = Calibration(wrist=1.0), False
     unrefined = [list(read_clean(raw, samples)) for samples in sets.values()]
-    if estimator.refine:
-        raw.calibration = _for_refinement(raw.calibration, unrefined, estimator.manifest.errors is not None)
+    if estimator.refine and estimator.manifest.errors:
+        raw.calibration = replace(raw.calibration, touch_odds=_touch_odds([r for each in unrefined for r in each]))
     fitted, raw.refine = raw.calibration, estimator.refine
     clean = dict(zip(sets, unrefined, strict=True)) if not raw.refine else {}
     clean |= {name: list(read_clean(raw, each)) for name, each in {**sets, **instants}.items() if name not in clean}
@@ -70,27 +69,29 @@ def calibrate(estimator: HandEstimator, sets: Sets, instants: Sets, occluded: bo
         + ", clean and occluded" * occluded,
         wrist=rounded(wrist, Calibration.wrist),
         usual_mm=rounded(quantile([np.array([r.hand.epistemic_mm for r in each]) for each in groups.values()], RARE)),
+        forearm=_forearm_factor([read for reads in clean.values() for read in reads]),
         usual_joint_misfit=_usual_joint_misfit(estimator, sets),
     )
     fitted = _for_views(with_factors(fitted, "photo", groups), clean)
     return _for_keypoints(fitted, estimator, sets)
 
 
-def _for_refinement(calibration: Calibration, sets: Sequence[Sequence[Read]], has_touches: bool) -> Calibration:
-    """The share that leaves the least error, and the odds above which few near misses are closed."""
-
-    def error_mm(share: float) -> float:
-        opened = (
-            [(refined(replace(p, touching=np.zeros(4)), share), truth) for p, _, truth in reads] for reads in sets
-        )
-        return sum(float(np.mean([_aligned_error_mm(*pair) for pair in pairs])) for pairs in opened)
-
-    reads = [read for each in sets for read in each]
+def _touch_odds(reads: Sequence[Read]) -> float:
+    """The odds above which few near misses are closed."""
     odds, gaps_mm = np.array([(read.posterior.touching, read.true_gaps_mm()) for read in reads]).swapaxes(0, 1)
     misses = odds[np.isfinite(odds) & ~(gaps_mm <= NEAR_MISS_MM)]
-    if has_touches and len(misses) >= 1 / MAX_CLOSED:
-        calibration = replace(calibration, touch_odds=round(float(np.quantile(misses, 1 - MAX_CLOSED)), 3))
-    return replace(calibration, refinement=min(SHARES, key=error_mm)) if len(reads) >= MIN_SPLIT else calibration
+    enough = len(misses) >= 1 / MAX_CLOSED
+    return round(float(np.quantile(misses, 1 - MAX_CLOSED)), 3) if enough else Calibration.touch_odds
+
+
+def _forearm_factor(reads: Sequence[Read]) -> float:
+    """From the hands whose forearm is both labelled and seen."""
+    ratios = [
+        np.abs(wrist_angles(truth.forearm) - wrist_angles(posterior.forearm)) / (TWO_SIDED * posterior.forearm_sigma)
+        for posterior, hand, truth in reads
+        if hand.wrist_deg and truth.forearm is not None
+    ]
+    return rounded(quantile([np.array(ratios)])) if len(ratios) >= MIN_SPLIT else Calibration.forearm
 
 
 def _mapped_m(posterior: Posterior, truth: Sample) -> np.ndarray:

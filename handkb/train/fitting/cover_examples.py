@@ -1,4 +1,4 @@
-"""What the cover head learns from: the landmark network's readings of hands that were partly covered on purpose."""
+"""What the cover head learns from: the landmark network's readings of hands that are covered or lack a finger."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,18 +17,23 @@ from handkb.train.data.occlusion import Occluded
 from handkb.train.data.views import random_occlusion
 from handkb.train.fitting.examples import Example, LabelledPhotos
 
-NEW_BACKGROUND, GLOVED, RELIT, GREY, TINTED = 0.75, 0.08, 0.6, 0.06, 0.06
+NEW_BACKGROUND, GLOVED, PAINTED, RELIT, GREY, TINTED = 0.75, 0.08, 0.08, 0.6, 0.06, 0.06
 """How often each change is made to a photo."""
 SPOILS = {"nothing": 0.2, "a finger": 0.5, "two fingers": 0.05, "the edge": 0.07, "any occlusion": 0.18}
 CROP_JITTER = (0.1, 0.07, 0.05, 0.05)
 """How far a detected hand's crop is from its own: in radians, in log width, and in x and y."""
+MISSING = 0.3
+"""How often a finger is painted out in their place, where one stands clear."""
 COPIES, LOST = 2, 0.3
 """A reading whose keypoints miss by this share of the crop on average is of no hand."""
 
 
 def dressed(image: Image, keypoints_px: np.ndarray, backgrounds: Backgrounds, random: np.random.Generator) -> Image:
-    """A hand before a green screen gets a background, and at times a glove."""
-    if (share := alterations.hand_share(image, keypoints_px)) is None:
+    """A hand before a green screen gets a background, and at times a glove. Any hand may be painted."""
+    share = alterations.hand_share(image, keypoints_px)
+    if random.random() < PAINTED:
+        image = alterations.painted(image, keypoints_px, share, random)
+    if share is None:
         return image
     if image.shape[0] == image.shape[1] and random.random() < NEW_BACKGROUND:
         image = replace_green_screen(image, random, backgrounds)
@@ -68,10 +73,14 @@ class CoverExamples:
         image, (hand, *_) = self._photos(random)
         image = dressed(image, hand.keypoints_px, self._backgrounds, random)
         for _ in range(COPIES):
-            pixels, points_px, hidden = spoilt(image, hand.keypoints_px, self._backgrounds, random)
+            if random.random() < MISSING:
+                pixels, points_px, hidden = alterations.without_finger(image, hand.keypoints_px, random)
+            else:
+                pixels, points_px, hidden = spoilt(image, hand.keypoints_px, self._backgrounds, random)
+            hidden = hidden | np.isin(range(21), hand.hidden)
             turn, zoom, x, y = random.normal(0, CROP_JITTER)
             crop = Crop.around(points_px, hand.side == "left").moved(turn, np.exp(zoom), (x, y))
-            crop = replace(crop, tinted=random.random() < TINTED or not np.ptp(pixels[::16, ::16], axis=-1).any())
+            crop = replace(crop, tinted=random.random() < TINTED)
             seen_px, example = read_crop(self._network, brightened(pixels), crop)
             if np.linalg.norm(seen_px - points_px, axis=-1).mean() < LOST * crop.size_px:
                 yield example | {"truth": hidden.astype(np.float32)}

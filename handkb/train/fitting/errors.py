@@ -18,7 +18,7 @@ from handkb.hand.conventions import joint_map
 from handkb.hand.kinematics import similarities
 from handkb.hand.rig import PosedSkeleton, Rig
 from handkb.hand.skeleton import reflection
-from handkb.imaging.photo import Photo, is_grey
+from handkb.imaging.photo import Photo
 from handkb.networks.errors import UNIT_M, Answers, Cues, ErrorHead
 from handkb.train.data.backgrounds import Backgrounds
 from handkb.train.evaluation.reads import misses_m, true_gaps_m
@@ -62,8 +62,7 @@ def error_examples(estimator: HandEstimator, samples: Sequence[Sample], readings
             image, points_px, _ = spoilt(
                 dressed(image, found.keypoints_px, scenery, random), found.keypoints_px, scenery, random
             )
-            crop = replace(found.crop, tinted=is_grey(image))
-            found = replace(found, crop=crop, keypoints_px=points_px + random.normal(0, JITTER * crop.size_px, (21, 2)))
+            found = replace(found, keypoints_px=points_px + random.normal(0, JITTER * found.crop.size_px, (21, 2)))
         photo = Photo(image)
         found = estimator.framed(photo, estimator.detector.follow(photo.brightened, found, sample.side), sample.side)
         ((output,), (seen, odds)) = estimator.regress([(photo, found)]), cues_of(found)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -46,7 +47,7 @@ class LabelledPhotos:
         source = random.choice(len(self._rows), p=self._odds / self._odds.sum())
         name, hands = self._rows[source][random.integers(len(self._rows[source]))]
         image, scale = shrunk(self._albums[source].read(name).pixels)
-        return Drawn(image, [LabelledHand(hand.side, scale * hand.keypoints_px) for hand in hands])
+        return Drawn(image, [LabelledHand(hand.side, scale * hand.keypoints_px, hidden=hand.hidden) for hand in hands])
 
 
 def _is_whole(hands: Sequence[LabelledHand]) -> bool:
@@ -58,6 +59,10 @@ def shrunk(image: Image) -> tuple[Image, float]:
     return cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), scale
 
 
+def cache_folder(title: str, identity: object) -> Path:
+    return home() / "features" / hashlib.sha256(repr((VERSION, title, identity)).encode()).hexdigest()[:16]
+
+
 @one_blas_thread()
 def collected(
     title: str, identity: object, count: int, read: Callable[[int, np.random.Generator], Iterable[Example]]
@@ -66,7 +71,7 @@ def collected(
 
     They are kept in chunks, in a folder of the cache that the `repr` of `identity` names, so a killed run resumes.
     """
-    folder = home() / "features" / hashlib.sha256(repr((VERSION, title, identity)).encode()).hexdigest()[:16]
+    folder = cache_folder(title, identity)
 
     def chunk(start: int) -> Tensors:
         numbers = range(start, min(start + CHUNK, count))

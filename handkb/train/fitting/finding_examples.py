@@ -16,19 +16,21 @@ from handkb.runtime.downloads import LANDMARK
 from handkb.runtime.graphs import ImageNetwork
 from handkb.train.data import alterations
 from handkb.train.data.backgrounds import Backgrounds, random_background
-from handkb.train.data.foreign_labels import BoxedPhoto, read_boxes
 from handkb.train.data.labels import LabelledHand
 from handkb.train.data.views import random_occlusion
+from handkb.train.fitting.boxed import BARE_CLASS, ReadBoxes
 from handkb.train.fitting.cover_examples import LOST, dressed, read_crop
 from handkb.train.fitting.examples import Example, LabelledPhotos, shrunk
 
 RELIT, SECOND_HAND, OCCLUDED, CUT, GREY = 0.6, 0.14, 0.33, 0.17, 0.12
 """How often each change is made to a photo."""
-FEET, GLOVES, PAINTED, SCENES, NOTHING = 0.22, 0.12, 0.1, 0.45, 0.06
+FEET, BOXED, ERASED, THINGS, NOTHING = 0.1, 0.25, 0.06, 0.9, 0.05
 """Pictures of each other kind, for each photo of a labelled hand."""
 PALM_JITTER = (0.3, 0.15, 0.12, 0.12)
-"""How far the palm detector's crop is from the hand's own: in radians, in log width, and in x and y."""
-MIN_PALM_SCORE, MIN_BOX_OVERLAP, BARE_CLASS = 0.1, 0.3, 0
+"""How far the palm network's crop is from the hand's own: in radians, in log width, and in x and y."""
+LEAST_PALM, MIN_BOX_OVERLAP = -3.0, 0.4
+STRAY_PALM = 1.5
+"""Above these log odds, a palm in a picture that should have none may be real: some portraits show fingers."""
 MISREAD = 0.12
 """A hand whose keypoints miss by this share of the crop on average does not teach what a hand looks like."""
 _NO_HAND = [0, np.nan, np.nan, np.nan]
@@ -39,24 +41,22 @@ class FindingExamples:
 
     def __init__(
         self,
+        detector: HandDetector,
         photos: LabelledPhotos,
         scenery: Backgrounds,
+        boxed: Sequence[Sequence[ReadBoxes]],
         no_hands: Sequence[Path],
-        gloves: Path | None,
         feet: Path | None,
     ) -> None:
-        self._full, self._detector = ImageNetwork(LANDMARK, 1), HandDetector(threads=1)
-        self._photos, self._scenery = photos, scenery
-        self._gloves = [p for p in read_boxes(gloves) if p.classes and BARE_CLASS not in p.classes] if gloves else []
+        self._full, self._detector = ImageNetwork(LANDMARK, 1), detector
+        self._photos, self._scenery, self._boxed = photos, scenery, [read for each in boxed for read in each]
         self._feet = [feet / name for name in Album(feet).names()] if feet else []
-        self._scenes = [(album, album.names()) for album in map(Album, no_hands)]
+        self._things = [(album, album.names()) for album in map(Album, no_hands)]
 
     def __call__(self, number: int, random: Generator) -> Iterator[Example]:
         image, hands = self._photos(random)
-        yield from self._of_hand(
-            image := dressed(image, hands[0].keypoints_px, self._scenery, random), hands[0], random
-        )
-        if random.random() < PAINTED:  # That leaves the arms and the scene.
+        yield from self._of_hand(image := dressed(image, hands[0].keypoints_px, self._scenery, random), hands, random)
+        if random.random() < ERASED:  # That leaves the arms and the scene.
             mask = np.any([silhouette(hand.keypoints_px, image.shape, 0.3) for hand in hands], 0)[..., None]
             yield from self._of_no_hand(
                 np.where(mask, cv2.resize(self._scenery(random, 128), mask.shape[1::-1]), image), random
@@ -65,18 +65,18 @@ class FindingExamples:
             image = shrunk(read_photo(self._feet[random.integers(len(self._feet))]).pixels)[0]
             image = alterations.on_new_floor(image, self._scenery, random) if random.random() < 0.6 else image
             yield from self._of_no_hand(image, random)
-        if self._gloves and random.random() < GLOVES:
-            yield from self._of_glove(self._gloves[random.integers(len(self._gloves))], random)
-        if random.random() < SCENES:
-            album, names = self._scenes[random.integers(len(self._scenes))]
+        if self._boxed and random.random() < BOXED:
+            yield from self._of_boxes(self._boxed[random.integers(len(self._boxed))], random)
+        if random.random() < THINGS:
+            album, names = self._things[random.integers(len(self._things))]
             yield from self._of_no_hand(shrunk(album.read(names[random.integers(len(names))]).pixels)[0], random)
         if random.random() < NOTHING:  # A tracker looks at a plain wall after a hand has left.
             image = cv2.blur(random_background(random, 128), (int(random.choice([1, 30, 500])),) * 2)
             yield _example(read_crop(self._full, image, _any_crop(image, random.random() < 0.3, random))[1], _NO_HAND)
 
-    def _of_hand(self, image: Image, label: LabelledHand, random: Generator) -> Iterator[Example]:
-        """An altered copy, read both ways round."""
-        points_px, occluded, crowded = label.keypoints_px, 0.0, 0.0
+    def _of_hand(self, image: Image, hands: Sequence[LabelledHand], random: Generator) -> Iterator[Example]:
+        """The first hand in an altered copy, read both ways round."""
+        points_px, occluded, crowded = hands[0].keypoints_px, 0.0, np.nan if hands[1:] else 0.0
         if random.random() < SECOND_HAND:
             other, (its, *_) = self._photos(random)
             image, _, cover = alterations.with_second_hand(image, points_px, other, its.keypoints_px, random)
@@ -91,32 +91,36 @@ class FindingExamples:
         image, tinted = _coloured(image, 0.2, random)
         region = replace(Crop.around(points_px, random.random() < 0.5), tinted=tinted)
         turn, zoom, x, y = random.normal(0, PALM_JITTER)
-        upright = self._straightened(image, region.moved(turn, np.exp(zoom), (x, y)))
+        upright = self._detector.straightened(image, region.moved(turn, np.exp(zoom), (x, y)))[0]
         for crop in (upright, upright.flipped()):
             seen_px, example = read_crop(self._full, image, crop)
             if (miss := np.linalg.norm(seen_px - points_px, axis=-1).mean() / region.size_px) < LOST:
-                right = crop.mirrored == (label.side == "left")
+                right = crop.mirrored == (hands[0].side == "left")
                 yield _example(example, [1 if miss < MISREAD else np.nan, right, occluded, crowded])
 
-    def _of_glove(self, photo: BoxedPhoto, random: Generator) -> Iterator[Example]:
-        """The readings that fill one of the photo's boxes. Their side is not known."""
-        image, tinted = _coloured(shrunk(read_photo(photo.path).pixels)[0], 0.75, random)
-        for upright in self._proposals(image, tinted, random):
-            for seen_px, example in (read_crop(self._full, image, crop) for crop in (upright, upright.flipped())):
-                if photo.overlap(seen_px, image.shape) > MIN_BOX_OVERLAP:
-                    yield _example(example, [1, np.nan, np.nan, 0 if len(photo.boxes) == 1 else np.nan])
+    def _of_boxes(self, read: ReadBoxes, random: Generator) -> Iterator[Example]:
+        """A reading that fills the box of a known hand is a hand, of either side. One far from all boxes is none."""
+        image, tinted = _coloured(shrunk(read_photo(read.photo.path).pixels)[0], 0.3, random)
+        known = np.isfinite(read.keypoints[:, 0, 0]) | np.equal(read.photo.classes, BARE_CLASS)
+        hands = read.photo._replace(boxes=read.photo.boxes[known])
+        for crop in self._proposals(image, replace(Crop.whole(image), tinted=tinted), 3, np.inf, random):
+            seen_px, example = read_crop(self._full, image, crop)
+            if hands.overlap(seen_px, image.shape) > MIN_BOX_OVERLAP:
+                yield _example(example, [1, np.nan, np.nan, np.nan])
+            elif not read.photo.overlap(
+                crop.to_photo(np.array([[-0.7, -0.7], [0.7, 0.7], [0.7, -0.7], [-0.7, 0.7]])), image.shape
+            ):
+                yield _example(example, _NO_HAND)
 
     def _of_no_hand(self, image: Image, random: Generator) -> Iterator[Example]:
-        image, tinted = _coloured(image, 0.35, random)
-        for crop in self._proposals(image, tinted, random):
-            yield _example(read_crop(self._full, image, replace(crop, mirrored=random.random() < 0.5))[1], _NO_HAND)
+        image, tinted = _coloured(image, 0.3, random)
+        for crop in self._proposals(image, _any_crop(image, tinted, random), 2, STRAY_PALM, random):
+            yield _example(read_crop(self._full, image, crop)[1], _NO_HAND)
 
-    def _proposals(self, image: Image, tinted: bool, random: Generator) -> list[Crop]:
-        palms = self._detector.palms(image, _any_crop(image, tinted, random), MIN_PALM_SCORE, 128)
-        return [self._straightened(image, crop) for crop, _ in palms[:2]]
-
-    def _straightened(self, image: Image, crop: Crop) -> Crop:
-        return replace(self._detector.look(image, crop, lite=True).upright("right"), tinted=crop.tinted)
+    def _proposals(self, image: Image, view: Crop, count: int, below: float, random: Generator) -> list[Crop]:
+        palms = self._detector.palms(image, replace(view, tinted=False), 128, LEAST_PALM)[:count]
+        crops = (replace(palm.crop, tinted=view.tinted) for palm in palms if palm.odds < below)
+        return [replace(self._detector.straightened(image, crop)[0], mirrored=random.random() < 0.5) for crop in crops]
 
 
 def _any_crop(image: Image, tinted: bool, random: Generator) -> Crop:
@@ -127,7 +131,7 @@ def _any_crop(image: Image, tinted: bool, random: Generator) -> Crop:
 def _coloured(image: Image, tinted_share: float, random: Generator) -> tuple[Image, bool]:
     """The picture as the detector would get it, and whether to read it tinted."""
     image = brightened(alterations.relit(image, random) if random.random() < RELIT else image)
-    return (alterations.grey(image), True) if random.random() < GREY else (image, random.random() < tinted_share)
+    return alterations.grey(image) if random.random() < GREY else image, random.random() < tinted_share
 
 
 def _example(samples: Example, truth: list[float]) -> Example:

@@ -169,9 +169,7 @@ def _fit(
 
         if fitting.detector.train:
             restore(detector := Detector().eval(), load_tensors(draft / DETECTOR)[0], manifest.detector.path)
-            train_detector(detector, fitting.detector, LabelledPhotos(labels), scenery)
-            detector.framer.half()
-            save_tensors(draft / DETECTOR, detector.state_dict())
+            train_detector(detector, fitting.detector, LabelledPhotos(labels), scenery, draft / DETECTOR)
         if fitting.detector.train or truth.errors:
             (draft / ERRORS).unlink(missing_ok=True)
             calibration = Calibration()
