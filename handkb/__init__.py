@@ -10,9 +10,11 @@ if TYPE_CHECKING:
     from handkb.estimate.estimator import HandEstimator
     from handkb.estimate.hand import Hand
     from handkb.export.exports import export_hands
+    from handkb.export.overlay import draw_hands
     from handkb.hand.camera import Camera
     from handkb.hand.camera_rig import read_rig
     from handkb.hand.rig import HandMesh
+    from handkb.hand.skeleton import BONES
     from handkb.imaging.photo import read_photo
     from handkb.imaging.video import read_camera, read_video
     from handkb.networks.mano_file import read_mano
@@ -25,6 +27,7 @@ __all__ = [
     *("CheckpointError", "DependencyError", "DownloadError", "HandkbError", "InputError"),
     *("Camera", "Hand", "HandEstimator", "HandMesh", "Retargeter", "RobotHand", "Tracker", "ViewsTracker"),
     *("export_hands", "read_camera", "read_mano", "read_photo", "read_rig", "read_video", "track_video"),
+    *("BONES", "draw_hands"),
 ]
 __version__ = "0.1.0"
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads it when it is imported.
@@ -33,9 +36,11 @@ _MODULES = {
     "estimate.estimator": ["HandEstimator"],
     "estimate.hand": ["Hand"],
     "export.exports": ["export_hands"],
+    "export.overlay": ["draw_hands"],
     "hand.camera": ["Camera"],
     "hand.camera_rig": ["read_rig"],
     "hand.rig": ["HandMesh"],
+    "hand.skeleton": ["BONES"],
     "imaging.photo": ["read_photo"],
     "imaging.video": ["read_camera", "read_video"],
     "networks.mano_file": ["read_mano"],

@@ -25,7 +25,7 @@ def view(transform, random=None):
     skeleton = TRUE._replace(joints_m=TRUE.joints_m + errors_m @ placement[:3, :3])
     covariance, members = np.diag(np.tile(SIGMAS_M**2, 21)), (np.zeros((2, 21, 3)), np.zeros((2, 15, 3)))
     own = Posterior(RIG, "photo", "right", LENS, skeleton, placement, covariance, np.full((15, 3), 0.1), *members, 0.1)
-    return replace(own, detected_px=np.column_stack([LENS.project(own.joints_m), np.full(21, 2.0)]))
+    return replace(own, keypoint_sigmas_px=np.full(21, 2.0))
 
 
 def test_the_chi_square_of_one_pose_is_what_alignment_leaves_of_the_noise():
@@ -75,7 +75,7 @@ def test_the_surer_view_has_the_say_on_a_finger(times, share):
     pose[4, 0] += 0.3
     variances = np.where(np.isin(np.arange(21), [7, 8]), times, 1).repeat(3)
     other = replace(sure, skeleton=RIG.skeleton(pose, TRUE.shape), covariance=variances * sure.covariance)
-    other = replace(other, detected_px=sure.detected_px * np.column_stack([np.ones((21, 2)), variances[::3] ** 0.5]))
+    other = replace(other, keypoint_sigmas_px=sure.keypoint_sigmas_px * variances[::3] ** 0.5)
     other = replace(other, angle_sigmas=times**0.5 * sure.angle_sigmas)
     fused = fuse([sure, other], None, Calibration())
     assert (fused.skeleton.pose[4, 0] - TRUE.pose[4, 0]) / 0.3 == pytest.approx(share, abs=0.1)

@@ -17,13 +17,13 @@ from handkb.estimate.finish import check_length, finish
 from handkb.estimate.from_points import posterior_from_joints, posterior_from_keypoints
 from handkb.estimate.hand import Hand
 from handkb.estimate.posterior import Posterior, photo_camera, posterior_of
-from handkb.estimate.solve import refined
+from handkb.estimate.solve import settled
 from handkb.estimate.views import Fuser, view_names
 from handkb.hand.camera import Camera, CameraLike, as_camera
 from handkb.hand.conventions import Convention, check_convention
 from handkb.hand.rig import HandMesh
 from handkb.hand.skeleton import SIDES, Side
-from handkb.imaging.crop import Crop
+from handkb.imaging.crop import Crop, flipped_box
 from handkb.imaging.photo import Photo, PhotoLike, read_photo
 from handkb.runtime.graphs import Arrays, OnnxRuntime, encoding
 from handkb.runtime.manifest import read_manifest
@@ -43,8 +43,8 @@ class HandEstimator:
     """`checkpoint` is "default", "resnet50" or a folder. `mano` is for one that was trained with a MANO file.
 
     On a CPU, ONNX Runtime runs the checkpoint if it can. With `runtime="torch"`, and on a GPU, torch does.
-    `refine` overrides whether a hand is moved onto the detected keypoints and out of self-collision.
-    `thorough` searches long in a photo that shows no hand at first. It also finds small hands in large photos.
+    `refine` overrides whether a hand is moved out of self-collision, and its pinches closed.
+    `thorough` searches each photo at every size, which finds small hands in large photos.
     `threads` is how many one call may use in ONNX Runtime. Callers in parallel are faster if they divide the cores.
     """
 
@@ -86,15 +86,26 @@ class HandEstimator:
         box: Sequence[float] | None = None,
         camera: CameraLike | None = None,
         hand_length_m: float | None = None,
+        bgr: bool = False,
+        mirrored: bool = False,
     ) -> list[Hand]:
         """The hands of a photo, best first.
 
         With `cropped`, the photo is one hand. With `box` (left, top, right, bottom, in pixels), the box holds one.
         Either gives exactly one answer. `side` says which side every hand is. `camera` replaces EXIF and the guess.
         `hand_length_m`, from the wrist to the tip of the straight middle finger, fixes size and distance.
+        `bgr` says that an array is in OpenCV's order. `mirrored` says that the photo is a mirror image, as a selfie
+        often is: it is flipped back, so each hand gets its true side. `box` is in the photo as it is given.
         """
         return self.predict_batch(
-            [image], cropped=cropped, side=side, box=box, camera=camera, hand_length_m=hand_length_m
+            [image],
+            cropped=cropped,
+            side=side,
+            box=box,
+            camera=camera,
+            hand_length_m=hand_length_m,
+            bgr=bgr,
+            mirrored=mirrored,
         )[0]
 
     @one_blas_thread()
@@ -107,13 +118,17 @@ class HandEstimator:
         box: Sequence[float] | None = None,
         camera: CameraLike | None = None,
         hand_length_m: float | None = None,
+        bgr: bool = False,
+        mirrored: bool = False,
     ) -> list[list[Hand]]:
         """`predict` of each photo. The hands of all of them pass through the checkpoint together."""
         check_several(images, "predict_batch")
         check_length(hand_length_m)
-        photos, lens = [read_photo(image) for image in images], as_camera(camera)
-        found = self.posteriors([(photo, self.locate(photo, cropped, side, box), lens) for photo in photos])
-        return [[finish(posterior, self.calibration, hand_length_m) for posterior in hands] for hands in found]
+        photos, lens = [read_photo(image, bgr) for image in images], as_camera(camera)
+        boxes = [flipped_box(box, photo.pixels) if mirrored and box is not None else box for photo in photos]
+        shown = zip([photo.flipped() for photo in photos] if mirrored else photos, boxes, strict=True)
+        found = self.posteriors([(photo, self.locate(photo, cropped, side, box), lens) for photo, box in shown])
+        return [[finish(each, self.calibration, hand_length_m, mirrored) for each in hands] for hands in found]
 
     @one_blas_thread()
     def predict_views(
@@ -161,7 +176,7 @@ class HandEstimator:
             crop = seen.upright(side).moved(zoom=network.zoom)
         else:
             crop = replace(Crop.level(seen.keypoints_px, WHOLE_FRAME_PER_HAND), mirrored=side == "left")
-        both = {"mirror": detection.mirror if seen is detection else detection, "votes": detection.votes}
+        both = {"mirror": detection.mirror if seen is detection else detection, "second_odds": detection.second_odds}
         return replace(seen, crop=crop, presence=detection.presence, side_in_doubt=in_doubt, **both)  # type: ignore[arg-type]
 
     def regress(self, hands: Sequence[tuple[Photo, Detection]]) -> list[Arrays]:
@@ -181,7 +196,7 @@ class HandEstimator:
         photos: Sequence[tuple[Photo, Sequence[Detection], Camera | None]],
         shape_of: Callable[[Detection, np.ndarray], np.ndarray] | None = None,
     ) -> list[list[Posterior]]:
-        """For each photo, with its located hands and its camera if that is known: their posteriors, refined.
+        """For each photo, with its located hands and its camera if that is known: their posteriors.
 
         `shape_of` may put another shape in place of the one that a hand was read with, as a tracker does.
         """
@@ -194,7 +209,7 @@ class HandEstimator:
                 if shape_of:
                     output |= self.rig.within_limits(output["pose"], shape_of(found, output["shape"]))._asdict()
                 posterior = posterior_of(output, found, photo, camera, self.rig, self.calibration)
-                posteriors.append(refined(posterior, self.calibration.refinement) if self.refine else posterior)
+                posteriors.append(settled(posterior) if self.refine else posterior)
             results.append(posteriors)
         return results
 

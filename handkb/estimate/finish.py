@@ -15,6 +15,7 @@ from handkb.estimate.hand import Hand, Interval, Radii, Verdict
 from handkb.estimate.posterior import Posterior, affine, blocks
 from handkb.hand.camera import Camera
 from handkb.hand.skeleton import ANGLES, FINGERS, bone_length_m
+from handkb.hand.wrist import VAGUE_RAD, WRIST_ANGLES, wrist_angles
 from handkb.runtime.calibration import Calibration, Factors
 from handkb.support.errors import InputError
 
@@ -28,12 +29,16 @@ TOUCH_M = 0.004
 LENGTHS_M = (0.05, 0.3)
 LENGTH_SIGMAS, FOCAL_SIGMAS = (0.08, 0.02), {"given": 0.0, "exif": 0.03, "guess": 0.4}
 """Assumed deviations of log depth: from an adult's hand length, unknown and measured; from the focal length."""
+FIST_SIGMA = 0.06
+"""One more, for a tight fist in one photo. A real palm cups as it closes and ours cannot, so it seems further away."""
 _PALM = [0, 1, 5, 9, 13, 17]
 _UNFITTED = Factors()
 _ONE_SIDED, TWO_SIDED = NormalDist().inv_cdf(LEVEL), NormalDist().inv_cdf((1 + LEVEL) / 2)
 
 
-def finish(posterior: Posterior, calibration: Calibration, length_m: float | None = None) -> Hand:
+def finish(
+    posterior: Posterior, calibration: Calibration, length_m: float | None = None, mirrored: bool = False
+) -> Hand:
     """A measured `length_m` scales the hand about the camera, which keeps its picture."""
     if length_m is not None:
         posterior = posterior.resized(length_m / bone_length_m(posterior.skeleton.joints_m))
@@ -73,10 +78,11 @@ def finish(posterior: Posterior, calibration: Calibration, length_m: float | Non
         depth_radius_mm=depth_mm,
         keypoint_radius_px=factors.keypoint * math.sqrt(-math.log(1 - LEVEL)) * across_px,
         angles_deg=_angles(posterior, np.radians(angle_deg)),
+        wrist_deg=_wrist(posterior, calibration.forearm),
         pinch_mm=_pinches(posterior, vertices_m, scale * factors.floor_mm, factors.pinch),
         wrist_depth_m=None
         if posterior.source == "joints"
-        else wrist_depth_m(joints_m[0, 2], camera, posterior.wrist_reach, posterior.sized),
+        else wrist_depth_m(joints_m[0, 2], camera, _depth_reach(posterior), posterior.sized),
         epistemic=epistemic,
         aleatoric=aleatoric,
         epistemic_mm=epistemic_mm,
@@ -96,6 +102,7 @@ def finish(posterior: Posterior, calibration: Calibration, length_m: float | Non
         bone_rotations=rotations,
         hand_model=rig.name,
         views=posterior.views,
+        mirrored=mirrored,
     )
 
 
@@ -114,6 +121,14 @@ def _angles(posterior: Posterior, reaches: Float[np.ndarray, "15 3"]) -> dict[st
     return dict(zip(ANGLES, map(Interval._make, np.degrees([pose, low, high]).reshape(3, -1).T.tolist()), strict=True))
 
 
+def _wrist(posterior: Posterior, factor: float) -> dict[str, Interval] | None:
+    if posterior.forearm_sigma > VAGUE_RAD:
+        return None
+    reach = factor * TWO_SIDED * posterior.forearm_sigma
+    rows = wrist_angles(posterior.forearm)[:, None] + [0, -reach, reach]
+    return dict(zip(WRIST_ANGLES, map(Interval._make, np.degrees(rows).tolist()), strict=True))
+
+
 def _pinches(posterior: Posterior, vertices_m: np.ndarray, floor_mm: float, factor: float) -> dict[str, Interval]:
     """Under the mesh's own spacing, a gap is zero."""
     gaps_mm = 1000 * posterior.rig.skin_gaps_m(vertices_m)
@@ -123,6 +138,11 @@ def _pinches(posterior: Posterior, vertices_m: np.ndarray, floor_mm: float, fact
     reaches_mm = factor * TWO_SIDED * np.sqrt(apart_mm2)
     rows = np.transpose([gaps_mm, np.maximum(gaps_mm - reaches_mm, 0), gaps_mm + reaches_mm]).tolist()
     return dict(zip(FINGERS[1:], map(Interval._make, rows), strict=True))
+
+
+def _depth_reach(posterior: Posterior) -> float:
+    closed = posterior.skeleton.pose[3:, 0].reshape(4, 3)[:, :2].sum(1).mean() / math.pi
+    return math.hypot(posterior.wrist_reach, TWO_SIDED * FIST_SIGMA * closed * (posterior.source == "photo"))
 
 
 def wrist_depth_m(depth_m: float, camera: Camera, fit_reach: float, measured: bool) -> Interval:

@@ -20,7 +20,7 @@ from handkb.hand.conventions import Convention, joint_map
 from handkb.hand.gestures import GESTURES, gesture
 from handkb.hand.kinematics import unaligned
 from handkb.hand.rig import PosedSkeleton, Rig
-from handkb.hand.skeleton import SHAPE_VALUES, SIDES, Side, bone_length_m, reflection
+from handkb.hand.skeleton import BONE_VALUES, SHAPE_VALUES, SIDES, Side, bone_length_m, reflection
 from handkb.runtime.calibration import Calibration
 from handkb.support.errors import InputError
 
@@ -134,9 +134,12 @@ def fit_joints(
     misses_m = np.linalg.norm(align(mirrored_m[:, _PALM], points_m[_PALM], also=mirrored_m) - points_m, axis=-1)
     nearest = misses_m[:, 1:].reshape(-1, 5, 4).sum(-1).argmin(0)
     skeleton = rig.within_limits(starts.pose[nearest.repeat(3), range(15)])
-    terms = joints(rig, points_m, np.eye(63) / JOINT_SIGMA_M, mapping), prior(np.append(*skeleton[:2]), np.eye(BODY))
+    terms = (
+        joints(rig, points_m, np.eye(63) / JOINT_SIGMA_M, mapping),
+        prior(np.append(*skeleton[:2]), np.eye(BODY)),
+    )
     placements = [placement_between(mapping @ skeleton.joints_m, points_m, side)]
-    sigmas = np.repeat([1.0, 10.0, 1.0], [45, SHAPE_VALUES, 7])
+    sigmas = np.repeat([1.0, 10.0, 1.0], [45, BONE_VALUES, 7])
     skeleton, (placement,), _ = solve(rig, skeleton, placements, terms, sigmas, STEPS)
     skeleton = in_contact(rig, skeleton, (rig.high_rad - rig.low_rad) / 10, np.zeros(4), np.zeros(4))
     return skeleton, placement, mapping @ skeleton.joints_m @ placement[:3, :3].T + placement[:3, 3]

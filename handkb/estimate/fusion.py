@@ -11,7 +11,7 @@ from handkb.estimate.posterior import Posterior, affine, angle_sigmas, blocks, r
 from handkb.estimate.solve import BODY, PLACING, Term, as_rays, joints, placement_between, prior, settled, solve
 from handkb.hand.alignment import align, nearest_rotation
 from handkb.hand.kinematics import similarities, unaligned
-from handkb.hand.skeleton import SHAPE_VALUES, bone_length_m
+from handkb.hand.skeleton import BONE_VALUES, bone_length_m
 from handkb.runtime.calibration import Calibration, ViewNoise
 
 STEPS = 4
@@ -98,9 +98,9 @@ def fuse(views: Sequence[Posterior], transforms: Transforms | None, calibration:
     seen = [(0, transforms[n]) if transforms else (n, np.eye(4)) for n in range(len(views))]
     terms = [_term(view, calibration.noise, *where) for view, where in zip(views, seen, strict=True)]
     terms.append(
-        prior(np.append(*skeleton[:2]), np.diag(np.repeat([1 / calibration.noise.angle_rad, 1], [45, SHAPE_VALUES])))
+        prior(np.append(*skeleton[:2]), np.diag(np.repeat([1 / calibration.noise.angle_rad, 1], [45, BONE_VALUES])))
     )
-    sigmas = np.repeat([1.0, 10.0, 1.0], [45, SHAPE_VALUES, PLACING * len(placements)])
+    sigmas = np.repeat([1.0, 10.0, 1.0], [45, BONE_VALUES, PLACING * len(placements)])
     skeleton, solved, precision = solve(rig, skeleton, placements, terms, sigmas, STEPS)
     if transforms is None:
         solved = [np.vstack([each[:3] / np.linalg.norm(each[0, :3]), each[3]]) for each in solved]
@@ -125,6 +125,7 @@ def fuse(views: Sequence[Posterior], transforms: Transforms | None, calibration:
     if calibrated:
         depth_sigma = scale * np.sqrt(np.linalg.inv(precision + np.diag(sigmas**-2))[BODY + 5, BODY + 5])
         reach = calibration.triangulated_wrist * depth_sigma / abs(placement[2, 3])
+    forearm = sum(view.forearm / view.forearm_sigma**2 for view in views)
     fused = Posterior(
         rig,
         "views" if counts.sum() > 1.25 else first.source,
@@ -144,6 +145,8 @@ def fuse(views: Sequence[Posterior], transforms: Transforms | None, calibration:
         side_in_doubt=all(view.side_in_doubt for view in views),
         touching=np.mean([view.touching for view in views], 0),
         tips_m=np.mean([view.tips_m for view in views], 0),
+        forearm=forearm / np.linalg.norm(forearm),
+        forearm_sigma=min(view.forearm_sigma for view in views),  # Views share much of this error.
         sized=calibrated,
     )
     return replace(settled(fused), views=tuple(map(View, (view.camera for view in views), transforms)))
@@ -164,9 +167,9 @@ def _term(view: Posterior, noise: ViewNoise, number: int, transform: Float[np.nd
     carried = (slopes @ (slopes @ view.covariance.reshape(21, 3, 63)).reshape(63, 63).T.reshape(21, 3, 63)).reshape(
         63, 63
     )
-    assert view.detected_px is not None
+    assert view.keypoint_sigmas_px is not None
     across, along = (
-        noise.across * view.detected_px[:, 2] / view.camera.fx,
+        noise.across * view.keypoint_sigmas_px / view.camera.fx,
         noise.along * np.sqrt(own_m2[:, 2, 2]) / centre_m[2],
     )
     alone = np.square([across, across, along]).T

@@ -65,6 +65,9 @@ class Hand:
     keypoint_radius_px: Float[np.ndarray, "21"]
     angles_deg: dict[str, Interval]
     """From the straight finger."""
+    wrist_deg: dict[str, Interval] | None
+    """Its "flexion", positive towards the palm, and its "deviation", positive towards the thumb. Both are from the
+    line of the forearm. None where the forearm is not seen, or the checkpoint has not learnt it."""
     pinch_mm: dict[str, Interval]
     """By finger, the gap from the skin of its last bone to that of the thumb's. 0 is touching."""
     wrist_depth_m: Interval | None
@@ -88,7 +91,8 @@ class Hand:
     """It was not seen in this frame of a video, and is interpolated between the frames around the gap."""
     pose: Float[np.ndarray, "15 3"]
     """Flexion, abduction and twist, in radians."""
-    shape: Float[np.ndarray, "10"]
+    shape: Float[np.ndarray, " values"]
+    """Ten for the bones; then the girths of the palm, the digits and the ball of the thumb, and how stocky it is."""
     scale: float
     """The mesh is the hand model's times this. It is 1 unless a measured length or calibrated views gave the size."""
     T_camera_wrist: Float[np.ndarray, "4 4"]
@@ -101,6 +105,8 @@ class Hand:
     """The model whose joints `joints_m` holds: "open", or "mano" for a checkpoint that was trained with it."""
     views: tuple[View | None, ...]
     """For a hand from several views, one for each. None stands for a view that was not used."""
+    mirrored: bool = False
+    """It was read with `mirrored=True`. Only `landmarks` is then of the picture as given, and not flipped back."""
 
     def seen_from(self, view: View) -> "Hand":
         """The same hand in the frame and the pixels of one of its `views`. Its radii stay as they are."""
@@ -130,6 +136,14 @@ class Hand:
     def keypoints_as(self, convention: Convention | None) -> Float[np.ndarray, "21 2"]:
         """`joints_as` in pixels of the photo."""
         return self.camera.project(self.joints_as(convention))
+
+    @property
+    def landmarks(self) -> Float[np.ndarray, "21 3"]:
+        """MediaPipe's landmarks: x and y as shares of the picture, and z from the wrist's depth, on the scale of x."""
+        joints_m, size_px = self.joints_as("mediapipe"), self.camera.picture_px
+        x, y = ((self.camera.project(joints_m) + 0.5) / size_px).T
+        z = (joints_m[:, 2] / joints_m[0, 2] - 1) * self.camera.fx / size_px[0]
+        return np.column_stack([1 - x if self.mirrored else x, y, z])
 
     @property
     def length_m(self) -> float:

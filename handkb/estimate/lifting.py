@@ -12,12 +12,12 @@ from handkb.estimate.solve import keypoints, keypoints_cost, prior, solve
 from handkb.hand.camera import Camera
 from handkb.hand.gestures import GESTURES, gesture
 from handkb.hand.rig import PosedSkeleton, Rig
-from handkb.hand.skeleton import SHAPE_VALUES, Side, reflection
+from handkb.hand.skeleton import BONE_VALUES, Side, reflection
 
 VIEWS, STARTS, STEPS = 96, 8, 10
 OWN_CURL, OWN_ANGLE = 0.25, 0.1
 """Beside the everyday gestures, how far a finger curls alone, and what share of its range an angle moves alone."""
-STEP_SIGMAS = np.repeat([0.3, 0.0, 0.3, 0.1, 0.0], [45, SHAPE_VALUES, 3, 3, 1])
+STEP_SIGMAS = np.repeat([0.3, 0.0, 0.3, 0.1, 0.0], [45, BONE_VALUES, 3, 3, 1])
 
 
 class Fit(NamedTuple):

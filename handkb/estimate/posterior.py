@@ -13,6 +13,7 @@ from handkb.hand.camera import Camera
 from handkb.hand.kinematics import cross_matrices, unaligned
 from handkb.hand.rig import PosedSkeleton, Rig
 from handkb.hand.skeleton import KEYPOINT_PARENTS, Side, bone_length_m, reflection
+from handkb.hand.wrist import STRAIGHT, UNKNOWN_RAD
 from handkb.imaging.photo import Photo
 from handkb.runtime.calibration import Calibration, Source
 from handkb.runtime.graphs import Arrays
@@ -25,6 +26,8 @@ NEAR_M = 0.06
 """The error head is not asked whether tips touch that are further apart than this."""
 GUESSED_MIN_DISTANCE_M = 0.7
 """A hand that fills a photo without EXIF is more often a crop than a close-up."""
+FOREARM_M = 0.02
+"""The forearm counts as seen if the photo holds this much of it."""
 DIRECTION_RAD = 0.03
 """How closely a bone of the hand model can follow any given direction."""
 _BONES = (np.eye(21) - np.eye(21)[list(KEYPOINT_PARENTS)])[1:]
@@ -60,8 +63,11 @@ class Posterior:
     """For each finger, log odds above the threshold: positive where the thumb touches it."""
     tips_m: Float[np.ndarray, "4"] = field(default_factory=lambda: np.zeros(4))
     """The distance of those tips if they touch, as MANO puts them."""
-    detected_px: Float[np.ndarray, "21 3"] | None = None
-    """The detector's own keypoints, and the deviation of each, for refinement."""
+    keypoint_sigmas_px: Float[np.ndarray, "21"] | None = None
+    """Of a hand in a photo: the deviation of each keypoint along each axis, by which views are fused."""
+    forearm: Float[np.ndarray, "3"] = field(default_factory=STRAIGHT.copy)
+    forearm_sigma: float = UNKNOWN_RAD
+    """The direction of the elbow in the right hand's wrist frame, and its deviation along each axis across that."""
     sized: bool = False
     """Its size was measured, or triangulated. Otherwise it is the hand model's."""
     views: tuple[View | None, ...] = ()
@@ -163,6 +169,10 @@ def posterior_of(
     hidden = np.maximum(detection.hidden, (beyond_px / (FINGER_WIDTH * crop.size_px)).clip(0, 1))
     sigmas_px = output["member_sigmas"].mean(0) / np.sqrt(1.001 - detection.hidden) * crop.size_px / 2
     near = np.linalg.norm(skeleton.joints_m[8::4] - skeleton.joints_m[4], axis=-1) <= NEAR_M
+    forearms, sigmas = output["member_forearms"][:, :3], output["member_forearms"][:, 3]
+    forearm = forearms.sum(0) / np.linalg.norm(forearms.sum(0))
+    arm_px = camera.project(FOREARM_M * linear @ forearm + placement[:3, 3])
+    shows_arm = hidden[0] < 0.5 and (arm_px >= 0).all() and (arm_px < size_px).all()
     return Posterior(
         rig,
         "photo",
@@ -182,7 +192,9 @@ def posterior_of(
         side_in_doubt=detection.side_in_doubt,
         touching=np.where(near, output["touching"] - calibration.touch_odds, -np.inf),
         tips_m=output["tips_m"],
-        detected_px=np.column_stack([detection.keypoints_px, sigmas_px]),
+        keypoint_sigmas_px=sigmas_px,
+        forearm=forearm,
+        forearm_sigma=math.sqrt(np.square(sigmas).mean() + forearms.var(0).sum() / 2) if shows_arm else UNKNOWN_RAD,
     )
 
 

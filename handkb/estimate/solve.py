@@ -1,8 +1,8 @@
 """The one solver: Gauss-Newton over a hand's angles, its shape and its placements, within the joint limits.
 
 A term is a function of the skeleton and the placements. It gives rows and misses such that `rows @ step - misses`
-should have unit variance, or None if it asks for nothing. A step is 45 angles and the shape values, and then for each
-placement a turn about the wrist, a shift and a growth. Rows may end before the step does.
+should have unit variance, or None if it asks for nothing. A step is 45 angles and the bones' shape values, and then for
+each placement a turn about the wrist, a shift and a growth. Rows may end before the step does.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,13 +18,13 @@ from handkb.hand.camera import Camera
 from handkb.hand.conventions import joint_map
 from handkb.hand.kinematics import KEYPOINT_BONES, similarities
 from handkb.hand.rig import PosedSkeleton, Rig
-from handkb.hand.skeleton import SHAPE_VALUES, Side, reflection
+from handkb.hand.skeleton import BONE_VALUES, Side, reflection
 
 Placements = Sequence[Float[np.ndarray, "4 4"]]
 """Each is like a `Posterior.placement`. Views whose frames are not known to each other have one each."""
 Rows = tuple[Float[np.ndarray, "n columns"], Float[np.ndarray, " n"]]
 Term = Callable[[PosedSkeleton, Placements], Rows | None]
-BODY, PLACING = 45 + SHAPE_VALUES, 7
+BODY, PLACING = 45 + BONE_VALUES, 7
 MAX_STEP_RAD, SETTLED_RAD = 0.4, 0.01
 TAILS = 4.0
 """The degrees of freedom of the keypoints' Student's t likelihood."""
@@ -33,8 +33,6 @@ OVERLAP_M, AIM_M = 0.002, 0.0012
 SKIN_SIGMA_M, TIP_SIGMA_M = 0.001, 0.002
 """How exactly the skins of a pinch must meet, and its tips keep their distance."""
 TOUCHING_STEPS, SEPARATING_STEPS = 4, 16
-PLACING_SIGMAS = np.array([0.06] * 3 + [0.1] * 3 + [0])
-"""How far refinement may turn a hand and shift it. It keeps its size."""
 
 
 def solve(
@@ -58,7 +56,8 @@ def solve(
         step = free * np.linalg.solve(free[:, None] * precision * free + np.eye(len(free)), free * slope)
         largest = max(np.abs(step[:45]).max(), np.abs(step[BODY:]).max(initial=0))
         step /= max(largest / MAX_STEP_RAD, 1)
-        skeleton = rig.within_limits(skeleton.pose + step[:45].reshape(15, 3), skeleton.shape + step[45:BODY])
+        shape = np.append(skeleton.shape[:BONE_VALUES] + step[45:BODY], skeleton.shape[BONE_VALUES:])
+        skeleton = rig.within_limits(skeleton.pose + step[:45].reshape(15, 3), shape)
         placements = list(map(_moved, placements, step[BODY:].reshape(-1, PLACING)))
         if largest < SETTLED_RAD and len(placements):
             break
@@ -96,9 +95,10 @@ def as_rays(points_m: Float[np.ndarray, "n 3"]) -> tuple[Float[np.ndarray, "n 3"
     return np.hstack([rays, np.log(depths_m)]), slopes
 
 
-def prior(body: Float[np.ndarray, " n"], whitening: Float[np.ndarray, "n n"]) -> Term:
-    """A Gaussian over the angles, or over the angles and the shape."""
-    return lambda skeleton, _: (whitening, whitening @ (body - np.append(skeleton.pose, skeleton.shape)[: len(body)]))
+def prior(body: Float[np.ndarray, " values"], whitening: Float[np.ndarray, "n n"]) -> Term:
+    """A Gaussian over the first n values: the angles, or the angles and the bones' shape."""
+    count = len(whitening)
+    return lambda skeleton, _: (whitening, whitening @ (body[:count] - np.append(*skeleton[:2])[:count]))
 
 
 def joints(
@@ -148,21 +148,22 @@ def keypoints_cost(misses: Float[np.ndarray, "42"]) -> float:
     return float(-(TAILS + 2) / 2 * np.log1p(-shares).sum())
 
 
-def collisions(rig: Rig) -> Term:
-    """Digits are solid. Most hands break that nowhere."""
+def collisions(rig: Rig, margin_m: float = 0.0) -> Term:
+    """The digits and the palm are solid, and most hands break that nowhere. `margin_m` is at most `AIM_M`."""
+    aim_m = AIM_M - margin_m
 
     def term(skeleton: PosedSkeleton, _: Placements) -> Rows | None:
         centres_m = rig.spheres.centres_m(skeleton.joints_m, skeleton.bone_rotations)
         overlaps_m, distances_m = rig.spheres.overlaps_m(centres_m)
-        if overlaps_m.max(initial=0) <= OVERLAP_M:
+        if overlaps_m.max(initial=0) <= OVERLAP_M - margin_m:
             return None
         (one, other), moves = (
-            np.nonzero(np.triu(overlaps_m > AIM_M)),
+            np.nonzero(np.triu(overlaps_m > aim_m)),
             rig.jacobian(skeleton, centres_m, rig.spheres.bones),
         )
         normals = (centres_m[one] - centres_m[other]) / distances_m[one, other, None]
         rows = (normals[..., None] * (moves[one] - moves[other])).sum(1)
-        return rows / (OVERLAP_M - AIM_M), (overlaps_m[one, other] - AIM_M) / (OVERLAP_M - AIM_M)
+        return rows / (OVERLAP_M - AIM_M), (overlaps_m[one, other] - aim_m) / (OVERLAP_M - AIM_M)
 
     return term
 
@@ -190,7 +191,7 @@ def in_contact(
     rig: Rig, skeleton: PosedSkeleton, sigmas: Float[np.ndarray, "15 3"], touching: np.ndarray, tips_m: np.ndarray
 ) -> PosedSkeleton:
     """With the pinches closed whose `touching` is positive, and no digit inside another."""
-    sigmas = np.append(sigmas, np.zeros(SHAPE_VALUES))
+    sigmas = np.append(sigmas, np.zeros(BONE_VALUES))
     if (fingers := np.flatnonzero(touching > 0)).size:
         skeleton = solve(rig, skeleton, [], [touches(rig, fingers, tips_m)], sigmas, TOUCHING_STEPS)[0]
     return solve(rig, skeleton, [], [collisions(rig)], sigmas, SEPARATING_STEPS)[0]
@@ -201,15 +202,3 @@ def settled(posterior: Posterior) -> Posterior:
     rig, sigmas = posterior.rig, posterior.angle_sigmas
     skeleton = in_contact(rig, posterior.skeleton, sigmas, posterior.touching, posterior.tips_m)
     return posterior if skeleton is posterior.skeleton else replace(posterior, skeleton=skeleton)
-
-
-def refined(posterior: Posterior, share: float) -> Posterior:
-    """One step towards the detector's keypoints, and then `settled`.
-
-    The network has read the same pixels as the detector, so each angle gives way by only a `share` of its deviation.
-    """
-    assert posterior.detected_px is not None
-    rig, sigmas = posterior.rig, [share * posterior.angle_sigmas.ravel(), np.zeros(SHAPE_VALUES), PLACING_SIGMAS]
-    term = keypoints(rig, posterior.camera, posterior.detected_px[:, :2], posterior.detected_px[:, 2])
-    skeleton, (placement,), _ = solve(rig, posterior.skeleton, [posterior.placement], [term], np.concatenate(sigmas), 1)
-    return settled(replace(posterior, skeleton=skeleton, placement=placement))

@@ -79,13 +79,11 @@ def humanoid_glb(arms: Mapping[Side, ArmMotion], rig: Rig, humanoid: Humanoid) -
     file = Gltf()
     nodes, animation = _skeleton(file, rig, humanoid), {"name": "hands", "channels": [], "samplers": []}
     for side, arm in arms.items():
-        rotations = reflection(side) @ _local_rotations(arm, rig, humanoid) @ reflection(side)
-        times_s, turns = arm.times_s, quaternions(rotations)
+        times_s, turns = arm.times_s, arm_rotations(arm, side, rig, humanoid)
         if len(times_s) == 1:
             times_s, turns = [times_s[0], times_s[0] + STILL_S], turns.repeat(2, 0)
-        names = ["UpperArm", "LowerArm", "Hand", *(_digit_bone(bone)[0] for bone in range(15))]
         file.animate(
-            animation, times_s, [(nodes[side + name], "rotation", turns[:, n]) for n, name in enumerate(names)]
+            animation, times_s, [(nodes[side + name], "rotation", turns[:, n]) for n, name in enumerate(ARM_BONES)]
         )
     file.add("animations", **animation)
     if humanoid.is_vrm:
@@ -104,6 +102,26 @@ def _digit_bone(bone: int) -> tuple[str, str]:
     return digit + parts[step], f"Hand{digit.replace('Little', 'Pinky')}{step + 1}"
 
 
+ARM_BONES = ("UpperArm", "LowerArm", "Hand", *(_digit_bone(bone)[0] for bone in range(15)))
+"""VRM's names of the bones that turn, without their side."""
+
+
+def arm_rotations(arm: ArmMotion, side: Side, rig: Rig, humanoid: Humanoid) -> Float[np.ndarray, "frames 18 4"]:
+    """The quaternions of the `ARM_BONES`, each against its parent."""
+    return quaternions(reflection(side) @ _local_rotations(arm, rig, humanoid) @ reflection(side))
+
+
+def rest_offsets_m(rig: Rig, humanoid: Humanoid) -> dict[str, Float[np.ndarray, "3"]]:
+    """From its parent to each bone of the right limbs, by VRM's names, and to tips such as "IndexDistalTip"."""
+    joints_m, offsets_m = rig.straight.joints_m, {name: np.array(limb[2]) for name, limb in _LIMBS.items()}
+    for bone, keypoint in enumerate(_BONES):
+        direction, name = _frame(*humanoid[1:])[:, 0] if bone < 3 else _ALONG, _digit_bone(bone)[0]
+        before_m, after_m = np.linalg.norm(np.diff(joints_m[keypoint - 1 : keypoint + 2], axis=0), axis=-1)
+        offsets_m[name] = before_m * direction if bone % 3 else _T_POSE @ joints_m[keypoint]
+        offsets_m |= {f"{name}Tip": after_m * direction} if bone % 3 == 2 else {}
+    return offsets_m
+
+
 def _skeleton(file: Gltf, rig: Rig, humanoid: Humanoid) -> dict[str, int]:
     """The nodes by VRM's names. A VRM Animation must hold the whole body."""
     nodes: dict[str, int] = {}
@@ -116,23 +134,17 @@ def _skeleton(file: Gltf, rig: Rig, humanoid: Humanoid) -> dict[str, int]:
 
     for name, (other, parent, place_m) in _BODY.items():
         nodes[name] = add(name if humanoid.is_vrm else f"mixamorig:{other}", parent, np.array(place_m))
-    joints_m = rig.straight.joints_m
-    limbs = {name: (other, above, np.array(offset)) for name, (other, above, offset) in _LIMBS.items()}
-    tips: dict[str, tuple[str, np.ndarray]] = {}
-    for bone, keypoint in enumerate(_BONES):
-        direction = _frame(*humanoid[1:])[:, 0] if bone < 3 else _ALONG
-        before_m, after_m = np.linalg.norm(np.diff(joints_m[keypoint - 1 : keypoint + 2], axis=0), axis=-1)
-        offset = before_m * direction if bone % 3 else _T_POSE @ joints_m[keypoint]
-        name, other = _digit_bone(bone)
-        limbs[name] = other, _digit_bone(bone - 1)[0] if bone % 3 else "Hand", offset
-        tips |= {name: (f"{other[:-1]}4", after_m * direction)} if bone % 3 == 2 else {}
+    offsets_m, limbs = rest_offsets_m(rig, humanoid), {name: limb[:2] for name, limb in _LIMBS.items()}
+    for bone, (name, other) in enumerate(map(_digit_bone, range(15))):
+        limbs[name] = other, _digit_bone(bone - 1)[0] if bone % 3 else "Hand"
+    tips = {name: f"{other[:-1]}4" for name, other in map(_digit_bone, range(2, 15, 3))}
     for side in SIDES:
-        prefix = side if humanoid.is_vrm else f"mixamorig:{side.capitalize()}"
-        for name, (other, above, offset_m) in limbs.items():
+        prefix, mirror = side if humanoid.is_vrm else f"mixamorig:{side.capitalize()}", reflection(side)
+        for name, (other, above) in limbs.items():
             parent = above if above in _BODY else side + above
-            nodes[side + name] = add(prefix + (name if humanoid.is_vrm else other), parent, reflection(side) @ offset_m)
-        for name, (other, tip_m) in tips.items():
-            add(prefix + (f"{name}Tip" if humanoid.is_vrm else other), side + name, reflection(side) @ tip_m)
+            nodes[side + name] = add(prefix + (name if humanoid.is_vrm else other), parent, mirror @ offsets_m[name])
+        for name, other in tips.items():
+            add(prefix + (f"{name}Tip" if humanoid.is_vrm else other), side + name, mirror @ offsets_m[f"{name}Tip"])
     return nodes
 
 

@@ -71,7 +71,8 @@ class Exports:
                     name: getattr(hand, name) for name in (*_ARRAYS, "T_camera_wrist", *(_MESH if self._still else ()))
                 }
                 row |= {"angles_deg": np.array(list(hand.angles_deg.values())), "camera": hand.camera.matrix}  # type: ignore[dict-item]
-                for name, value in (row | mapped_joints(hand)).items():
+                wrist = list(hand.wrist_deg.values()) if hand.wrist_deg else np.full((2, 3), np.nan)
+                for name, value in (row | {"wrist_deg": np.array(wrist)} | mapped_joints(hand)).items():
                     self._columns.setdefault(name, []).append(value)
 
     def write(self, stem: Path) -> list[Path]:

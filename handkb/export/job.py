@@ -17,7 +17,7 @@ from handkb.export.results import photo_files, write_results
 from handkb.export.video_results import video_files, write_video_results
 from handkb.hand.camera import Camera
 from handkb.hand.skeleton import Side
-from handkb.imaging.crop import Crop
+from handkb.imaging.crop import flipped_box
 from handkb.imaging.photo import Photo, read_photo
 from handkb.imaging.video import frame_count
 from handkb.runtime.manifest import MANIFEST, find_checkpoint
@@ -109,7 +109,9 @@ class Job:
         photos = [photo for photo, _ in pending.values()]
         hints: dict[str, Any] = self._hints | {"cropped": options.cropped}
         if options.mirrored and options.box:
-            found = [self.estimator.predict(photo, box=_flipped(options.box, photo), **hints) for photo in photos]
+            found = [
+                self.estimator.predict(photo, box=flipped_box(options.box, photo.pixels), **hints) for photo in photos
+            ]
         else:
             found = self.estimator.predict_batch(photos, box=options.box, **hints)
         for (path, (photo, claim)), hands in zip(pending.items(), found, strict=True):
@@ -176,12 +178,6 @@ def mano_fitter(file: Path | None) -> Callable[[Hand], Any] | None:
         from handkb.networks.mano import Mano
 
     return partial(fit_mano, Mano(file))
-
-
-def _flipped(box: Sequence[float], photo: Photo) -> tuple[float, ...]:
-    Crop.of_box(box, photo.pixels)  # An error names the box as it was given.
-    (left, top, right, bottom), width = box, photo.pixels.shape[1]
-    return width - right, top, width - left, bottom
 
 
 def failure(path: Path, error: InputError | OSError | MemoryError) -> InputError:

@@ -11,7 +11,7 @@ from jaxtyping import Float
 from handkb.estimate.hand import Hand
 from handkb.estimate.solve import BODY, Placements, Rows, joints, placement_between, prior, solve
 from handkb.hand.rig import PosedSkeleton, Rig
-from handkb.hand.skeleton import SHAPE_VALUES, reflection
+from handkb.hand.skeleton import BONE_VALUES, reflection
 from handkb.networks.hand_model import TorchRig
 from handkb.networks.mano import Mano
 
@@ -79,5 +79,5 @@ def _fit(rig: Rig, hand: Hand) -> PosedSkeleton:
         prior(np.append(start.pose, start.shape), np.eye(BODY) / BODY_SIGMA),
         limits,
     ]
-    sigmas = np.repeat([0.1, 10.0, 1.0, 0.0], [45, SHAPE_VALUES, 6, 1])
+    sigmas = np.repeat([0.1, 10.0, 1.0, 0.0], [45, BONE_VALUES, 6, 1])
     return solve(unlimited, start, [placement], terms, sigmas, STEPS)[0]

@@ -1,6 +1,7 @@
 """Pictures of results: the meshes over the photo, coloured by uncertainty, and the members' hypotheses."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import product
 
@@ -16,6 +17,8 @@ from handkb.hand.rig import Rig
 from handkb.hand.skeleton import KEYPOINT_PARENTS, reflection
 from handkb.imaging.crop import Crop, Image
 from handkb.imaging.raster import Light, draw_mesh, shade, vertex_normals
+from handkb.support.errors import InputError
+from handkb.track.tracker import TrackedHand
 
 OPACITY, OVERSAMPLING = 0.85, 1.5
 MIN_CAPTIONED_PX = 200
@@ -26,12 +29,50 @@ def overlay(image: Image, hands: Sequence[Hand], numbers: Sequence[int] = ()) ->
     """The same size as the photo, so `keypoints_px` holds in it too. `numbers` stand beside the hands."""
     for hand in sorted(hands, key=lambda hand: -hand.joints_m[:, 2].mean()):
         colours = shade(radius_colours(hand.vertex_radius_mm), vertex_normals(hand.vertices_m, hand.faces), Light())
-        points_px = hand.camera.project(hand.vertices_m)
-        image = draw_mesh(image, points_px, hand.vertices_m[:, 2], hand.faces, colours, OPACITY, OVERSAMPLING)
+        points_px = _as_given(hand, hand.camera.project(hand.vertices_m))
+        faces = hand.faces[:, ::-1] if hand.mirrored else hand.faces
+        image = draw_mesh(image, points_px, hand.vertices_m[:, 2], faces, colours, OPACITY, OVERSAMPLING)
     picture = PIL.Image.fromarray(image)
     if hands and min(picture.size) >= MIN_CAPTIONED_PX:
         _caption(picture, hands, numbers or range(1, len(hands) + 1), still=not numbers)
     return picture
+
+
+def draw_hands(frame: Image, hands: Sequence[Hand | TrackedHand], bgr: bool = False) -> Image:
+    """Draw meshes into the picture that they were found in, coloured by uncertainty and named by their sides.
+
+    Args:
+        frame: The array that `predict` or `Tracker.update` was given. It is changed, as by MediaPipe's drawing.
+        hands: What either returned. Tracked hands also show their identities.
+        bgr: The array is in OpenCV's order.
+
+    Returns:
+        The same array.
+    """
+    if not (isinstance(frame, np.ndarray) and frame.dtype == np.uint8 and frame.shape[2:] == (3,)):
+        raise InputError("draw_hands draws into a uint8 array of shape (height, width, 3)")
+    if not frame.flags.writeable:
+        raise InputError("draw_hands draws into the array, which is read-only; give it frame.copy()")
+    plain = [each if isinstance(each, Hand) else each.hand for each in hands]
+    for hand in plain:
+        if hand.camera.picture_px != frame.shape[1::-1]:
+            sizes = ("{} x {}".format(*size) for size in (hand.camera.picture_px, frame.shape[1::-1]))
+            raise InputError("the hand was found in a picture of {}, but this one is {}".format(*sizes))
+    if plain:
+        rgb, identities = frame[..., ::-1] if bgr else frame, [each[0] for each in hands if not isinstance(each, Hand)]
+        rgb[:] = overlay(np.ascontiguousarray(rgb), plain, identities)
+    return frame
+
+
+def preview(image: Image, hands: Sequence[TrackedHand], mirror: bool) -> PIL.Image.Image:
+    """A live frame's `overlay`, with identities. With `mirror`, the scene is shown as a mirror would show it."""
+    shown = [replace(hand, mirrored=mirror) for _, hand in hands]
+    return overlay(np.ascontiguousarray(image[:, ::-1] if mirror else image), shown, list(dict(hands)))
+
+
+def _as_given(hand: Hand, points_px: np.ndarray) -> np.ndarray:
+    """The same points in the picture before it was flipped back."""
+    return points_px * [-1, 1] + [hand.camera.picture_px[0] - 1, 0] if hand.mirrored else points_px
 
 
 def _caption(picture: PIL.Image.Image, hands: Sequence[Hand], numbers: Sequence[int], still: bool) -> None:
@@ -40,7 +81,8 @@ def _caption(picture: PIL.Image.Image, hands: Sequence[Hand], numbers: Sequence[
     width, margin = max(110, round(min(0.42 * long, 0.7 * short))), short // 60
     key = _legend(width, all(hand.calibrated for hand in hands))
     across, down = np.subtract(picture.size, key.size) - margin
-    points_px = np.concatenate([hand.keypoints_px for hand in hands])
+    keypoints_px = [_as_given(hand, hand.keypoints_px) for hand in hands]
+    points_px = np.concatenate(keypoints_px)
 
     def under(corner: tuple[int, int], points_px: np.ndarray) -> int:
         return int((np.abs((points_px - corner) / key.size - 0.5) < 0.7).all(-1).sum())
@@ -49,8 +91,8 @@ def _caption(picture: PIL.Image.Image, hands: Sequence[Hand], numbers: Sequence[
     picture.paste(key, corner)
     size = max(13, min(long // 24, short // 12))
     draw, font = PIL.ImageDraw.Draw(picture), PIL.ImageFont.load_default(size)
-    for number, hand in zip(numbers, hands, strict=True):
-        wrist_px, palm_px = hand.keypoints_px[0], hand.keypoints_px[[0, 5, 17]].mean(0)
+    for number, hand, own_px in zip(numbers, hands, keypoints_px, strict=True):
+        wrist_px, palm_px = own_px[0], own_px[[0, 5, 17]].mean(0)
         x, y = (palm_px if under(corner, wrist_px) else wrist_px).clip(
             [2 * size, size], [picture.width - 2 * size, picture.height - size]
         )

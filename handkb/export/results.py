@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from handkb.estimate.hand import Hand, Radii, View
+from handkb.estimate.hand import Hand, Interval, Radii, View
 from handkb.export.glb import glb
 from handkb.export.overlay import overlay
 from handkb.hand.camera import Camera
 from handkb.hand.skeleton import ANGLES, FINGERS, KEYPOINTS
+from handkb.hand.wrist import WRIST_ANGLES
 from handkb.imaging.crop import Image
 from handkb.support.files import write_bytes, write_json
 from handkb.track.tracker import TrackedFrame
@@ -38,7 +39,6 @@ def photo_files(stem: Path) -> list[Path]:
 
 def hand_record(hand: Hand) -> dict[str, Any]:
     """Everything but the mesh, which `pose`, `shape`, `scale` and `T_camera_wrist` rebuild."""
-    angles = {name: {k: round(v, 2) for k, v in angle._asdict().items()} for name, angle in hand.angles_deg.items()}
     return {
         "side": hand.side,
         "score": round(hand.score, 4),
@@ -60,10 +60,15 @@ def hand_record(hand: Hand) -> dict[str, Any]:
         "wrist_frame_m": hand.wrist_frame_m.round(6).tolist(),
         "wrist_depth_m": hand.wrist_depth_m and {k: round(v, 5) for k, v in hand.wrist_depth_m._asdict().items()},
         "camera": _camera(hand.camera),
-        "angles_deg": angles,
-        "pinch_mm": {name: {k: round(v, 1) for k, v in gap._asdict().items()} for name, gap in hand.pinch_mm.items()},
+        "angles_deg": _intervals(hand.angles_deg, 2),
+        "wrist_deg": hand.wrist_deg and _intervals(hand.wrist_deg, 2),
+        "pinch_mm": _intervals(hand.pinch_mm, 1),
         **({"views": list(map(_view, hand.views))} if hand.views else {}),
     }
+
+
+def _intervals(named: dict[str, Interval], digits: int) -> dict[str, dict[str, float]]:
+    return {name: {k: round(v, digits) for k, v in each._asdict().items()} for name, each in named.items()}
 
 
 def _camera(camera: Camera) -> dict[str, Any]:
@@ -112,6 +117,7 @@ COLUMNS = (
     *(f"{angle}{end}_deg" for angle in ANGLES for end in ("", "_low", "_high")),
     "filled",
     *(f"{finger}_pinch{end}_mm" for finger in FINGERS[1:] for end in ("", "_low", "_high")),
+    *(f"wrist_{angle}{end}_deg" for angle in WRIST_ANGLES for end in ("", "_low", "_high")),
 )
 
 
@@ -130,11 +136,20 @@ def csv_rows(frame: TrackedFrame) -> list[list[object]]:
         cells += [*(f"{value:.2f}" for angle in hand.angles_deg.values() for value in angle), int(hand.filled)]
         for gap in map(hand.pinch_mm.get, FINGERS[1:]):
             cells += [f"{value:.1f}" for value in gap] if gap else [""] * 3
+        cells += [f"{value:.2f}" for angle in (hand.wrist_deg or {}).values() for value in angle] or [""] * 6
         rows.append(cells)
     return rows
 
 
-def json_line(frame: TrackedFrame, **about: Any) -> str:
+def json_line(frame: TrackedFrame, about: dict[str, str] | None = None, with_rotations: bool = False) -> str:
     hands = [{"identity": identity} | hand_record(hand) for identity, hand in frame.hands]
-    record = {"format": FORMAT, **about, "frame": frame.number, "time_s": round(frame.time_s, 6), "hands": hands}
+    for record, (_, hand) in zip(hands, frame.hands, strict=True):
+        record |= {"bone_rotations": hand.bone_rotations.round(6).tolist()} if with_rotations else {}
+    record = {
+        "format": FORMAT,
+        **(about or {}),
+        "frame": frame.number,
+        "time_s": round(frame.time_s, 6),
+        "hands": hands,
+    }
     return json.dumps(record, allow_nan=False) + "\n"

@@ -69,7 +69,7 @@ def write_video_results(
             hands = dict(frame.hands)
             write(Frame(np.asarray(overlay(pixels, list(hands.values()), list(hands))), time_s))
             table.write(csv_text(csv_rows(frame)))
-            lines.write(json_line(frame) if frames else json_line(frame, **about))
+            lines.write(json_line(frame, {} if frames else about))
             exports.add(frame)
             also(frame)
             seen.update(hands.keys())

@@ -29,9 +29,9 @@ class Crop:
     """Turns the photo's axes, clockwise on screen, into the crop's."""
     mirrored: bool = False
     tinted: bool = False
-    """Its pixels take the colour of skin, in which the networks also recognise a glove or a grey picture."""
+    """Its pixels take the colour of skin, in which the networks also recognise a glove."""
     reflected: bool = False
-    """Beyond its edge the photo is reflected, which makes a hand that the edge cuts look more like a whole one."""
+    """Beyond its edge the photo is reflected. A last pixel that repeats turns a cut palm into the back of a hand."""
 
     @classmethod
     def whole(cls, image: Image) -> "Crop":
@@ -121,6 +121,13 @@ class Crop:
         if factor > 4:  # Sixteen pixels of a block are enough, and spare reading all of a large photo.
             part = cv2.resize(part, (2 * blocks).tolist(), interpolation=cv2.INTER_LINEAR)
         return cv2.resize(part, blocks.tolist(), interpolation=cv2.INTER_AREA), low
+
+
+def flipped_box(box: Sequence[float], image: Image) -> tuple[float, float, float, float]:
+    """The same box in the picture's mirror image. A wrong one is named as it was given."""
+    Crop.of_box(box, image)
+    (left, top, right, bottom), width = map(float, box), image.shape[1]
+    return width - right, top, width - left, bottom
 
 
 def skin_tinted(image: Image) -> Image:

@@ -33,8 +33,6 @@ WHITE, BRIGHT_SHARE = 128, 0.001
 MAX_GAIN = 10.0
 BLUR_PX = 0.2
 """For each unit of gain, which brings up the noise too."""
-GREY_CHROMA, COLOURED_SHARE = 8, 0.002
-"""A photo is grey if the channels differ by this much in no more than this share of it."""
 _SAMPLES_A_SIDE = 100
 _STRIP_PIXELS = 1_000_000
 _log = logging.getLogger(__name__)
@@ -62,11 +60,13 @@ class Photo:
 PhotoLike = str | os.PathLike[str] | PIL.Image.Image | np.ndarray | Photo
 
 
-def read_photo(source: PhotoLike) -> Photo:
+def read_photo(source: PhotoLike, bgr: bool = False) -> Photo:
+    """Return the upright RGB pixels of a path, a PIL image or an array. With `bgr`, an array is in OpenCV's order."""
     if isinstance(source, Photo):
         return source
     if isinstance(source, np.ndarray):
-        return Photo(_array_as_rgb(source))
+        pixels = _array_as_rgb(source)
+        return Photo(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if bgr else pixels)
     if isinstance(source, PIL.Image.Image):
         with _decoding(name := getattr(source, "filename", "") or "the PIL image"):
             check_pixels(name, *source.size, MAX_PHOTO_PIXELS)
@@ -212,13 +212,6 @@ def _through_its_profile(image: PIL.Image.Image) -> PIL.Image.Image:
         profile = io.BytesIO(image.info["icc_profile"])
         return ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
     return image
-
-
-def is_grey(image: Image) -> bool:
-    """A coarse look settles most photos. The fine one sees a small hand before a grey wall."""
-    steps = (max(max(image.shape) // count, 1) for count in (_SAMPLES_A_SIDE // 8, _SAMPLES_A_SIDE))
-    samples = (np.ptp(image[::step, ::step], axis=-1) >= GREY_CHROMA for step in steps)
-    return all(coloured.sum() <= max(COLOURED_SHARE * coloured.size, 1) for coloured in samples)
 
 
 def brightened(image: Image) -> Image:

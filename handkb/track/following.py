@@ -44,7 +44,7 @@ class SideEvidence:
         self.running += max(1 - MEMORY, 1 / self.frames) * (self.last - self.running)
         if self.settled:
             return
-        if ((detection.keypoints_px[0] >= 0) & (detection.keypoints_px[0] < shape[1::-1])).all():
+        if detection.shows_wrist(shape):
             self.total += self.last
         self.side, _ = choose_side(self.total + self.running)
         self.settled = abs(self.total) >= SETTLING_ODDS or self.frames >= MAX_OPEN_FRAMES

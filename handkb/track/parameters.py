@@ -24,7 +24,8 @@ SLACK_M = 0.001
 
 
 def reading_of(posterior: Posterior) -> Reading:
-    """Returns the 45 angles, the wrist's rotation matrix, the ray to the middle knuckle, and its log depth."""
+    """Returns the 45 angles, the wrist's rotation matrix, the ray to the middle knuckle, its log depth, and the
+    forearm's direction."""
     x, y, depth_m = (joints_m := posterior.joints_m)[KNUCKLE]
     place, share = [x / depth_m, y / depth_m, np.log(depth_m)], relative_sigma(posterior.covariance, joints_m)
     sigmas: list[ArrayLike] = [
@@ -32,12 +33,13 @@ def reading_of(posterior: Posterior) -> Reading:
         [2 * share] * 9,
         [share * bone_length_m(joints_m) / depth_m] * 2,
         [2 * share],
+        [posterior.forearm_sigma] * 3,
     ]
-    values = np.concatenate([posterior.skeleton.pose.ravel(), posterior.rotation.ravel(), place])
+    values = np.concatenate([posterior.skeleton.pose.ravel(), posterior.rotation.ravel(), place, posterior.forearm])
     return Reading(values, TWO_SIDED * np.concatenate(sigmas))
 
 
-def with_values(shown: Posterior, values: Float[np.ndarray, "57"], shape: np.ndarray, scale: float | None) -> Posterior:
+def with_values(shown: Posterior, values: Float[np.ndarray, "60"], shape: np.ndarray, scale: float | None) -> Posterior:
     """Returns what a frame has `shown`, moved to these values of `reading_of`, with its track's shape and scale.
 
     The frame's own angles stay where others would open a pinch, or push digits into each other. The covariance is that
@@ -56,6 +58,8 @@ def with_values(shown: Posterior, values: Float[np.ndarray, "57"], shape: np.nda
         skeleton=skeleton,  # No angle moves the middle knuckle, so the wrist stays where it is.
         covariance=moved.covariance + move_m @ move_m.T,
         angle_sigmas=np.hypot(moved.angle_sigmas, skeleton.pose - shown.skeleton.pose),
+        forearm=(forearm := values[57:] / np.linalg.norm(values[57:])),
+        forearm_sigma=float(np.hypot(shown.forearm_sigma, np.linalg.norm(forearm - shown.forearm))),
         wrist_reach=shown.wrist_reach + abs(np.log(abs(moved.placement[2, 3] / shown.placement[2, 3]))),
     )
 

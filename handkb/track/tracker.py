@@ -19,7 +19,6 @@ from handkb.imaging.video import Frame, read_video
 from handkb.support.errors import InputError
 from handkb.support.threads import one_blas_thread
 from handkb.track.clock import Clock
-from handkb.track.depth_bias import DepthBias, with_depth_doubt
 from handkb.track.following import SHAPE_FRAMES, Follower, Observation, Track
 from handkb.track.parameters import reading_of, with_values
 from handkb.track.smoothing import MAX_GAP_S, WINDOW, Smoother
@@ -76,13 +75,16 @@ class Tracker:
         max_hands: int = 2,
         smooth: bool = True,
         fill_gaps: bool = False,
+        bgr: bool = False,
+        mirrored: bool = False,
     ) -> None:
         if max_hands < 1:
             raise InputError(f"max_hands must be at least 1, not {max_hands}")
         self._length_m, self._smooth, self._fill_gaps = check_length(hand_length_m), smooth, fill_gaps
+        self.bgr, self._mirrored = bgr, mirrored
         self._calibration = (estimator := estimator or HandEstimator()).calibration
         self._follower = Follower(estimator, as_camera(camera), check_side(side), max_hands)
-        self._filters: dict[tuple[int, Side], tuple[float, DepthBias, Smoother]] = {}
+        self._filters: dict[tuple[int, Side], tuple[float, Smoother]] = {}
         """For each hand, with the time at which it was last seen."""
         self._clock = Clock(check_unit=smooth)
 
@@ -100,7 +102,8 @@ class Tracker:
     @one_blas_thread()
     def _observe(self, image: PhotoLike, time_s: float) -> list[Observation]:
         self._clock.advance(time_s)
-        return self._follower.step(read_photo(image), time_s)
+        photo = read_photo(image, self.bgr)
+        return self._follower.step(photo.flipped() if self._mirrored else photo, time_s)
 
     def observations(self, frames: Iterable[Frame]) -> Iterator[tuple[float, list[Observation]]]:
         """Each frame's time and hands, not smoothed. A frame waits until its hands' sides can no longer change."""
@@ -127,18 +130,20 @@ class Tracker:
         pending = []
         for seen in observations:
             key, (_, shown) = (seen.track.identity, seen.track.side), seen.tracked()
-            _, bias, smoother = self._filters.get(key) or (time_s, DepthBias(shown, time_s), Smoother(hindsight))
-            self._filters[key], placed = (time_s, bias, smoother), shown
-            if not shown.sized and shown.placement[2, 3] > 0:  # Triangulated depths have no such bias.
-                shown, placed = with_depth_doubt(shown), bias.removed(shown, time_s)
-            pending.append(_Pending(seen.track, shown, smoother.add(reading_of(placed), time_s)))
+            _, smoother = self._filters.get(key) or (time_s, Smoother(hindsight))
+            self._filters[key] = time_s, smoother
+            pending.append(_Pending(seen.track, shown, smoother.add(reading_of(shown), time_s)))
         return pending
 
     def _hands(self, posteriors: dict[int, Posterior]) -> list[TrackedHand]:
-        return [TrackedHand(n, finish(posteriors[n], self._calibration, self._length_m)) for n in sorted(posteriors)]
+        given = self._calibration, self._length_m, self._mirrored
+        return [TrackedHand(n, finish(posteriors[n], *given)) for n in sorted(posteriors)]
 
 
 def track_video(path: str | Path, tracker: Tracker | None = None) -> Iterator[TrackedFrame]:
+    """Yield the hands of each frame of a video file, smoothed by earlier and later frames."""
+    if tracker and tracker.bgr:
+        raise InputError(f"{path}: is read as RGB, so its tracker must not have bgr=True")
     return (tracker or Tracker()).run(read_video(path))
 
 
