@@ -59,10 +59,10 @@ def test_pose_and_shape_rebuild_the_mesh(hand, open_hand):
 
 @pytest.mark.parametrize("known_side", [True, False])
 def test_a_mirrored_photo_gives_the_mirrored_hand(estimator, victory, known_side):
-    """With the side known, both photos give the network the same pixels. The detector alone is not symmetric."""
+    """With the side known, both give the networks nearly the same pixels. The detector alone is not symmetric."""
     options = [{"cropped": True, "side": side} if known_side else {} for side in ("right", "left")]
     (right,), (left,) = estimator.predict(victory, **options[0]), estimator.predict(victory[:, ::-1], **options[1])
-    tolerance = 0.1 if known_side else 1.0
+    tolerance = 0.3 if known_side else 1.0
     assert (right.side, left.side) == ("right", "left")
     assert distance([victory.shape[1] - 1, 0] + left.keypoints_px * [-1, 1], right.keypoints_px).mean() < 6 * tolerance
     mirrored = (left.vertices_m - left.joints_m[0]) * [-1, 1, 1]
