@@ -152,7 +152,7 @@ def test_real_photos_get_their_sides_and_every_fingertip(estimator, data, name, 
 
 @pytest.mark.parametrize(
     ("name", "theirs", "theirs_mm", "published"),
-    [("freihand_test:mano", "mediapipe_mapped_error_mm", 14.2, 0.54), ("realworld", "mediapipe_error_mm", 10.1, 0.73)],
+    [("freihand_test:mano", "mediapipe_mapped_error_mm", 14.2, 0.53), ("realworld", "mediapipe_error_mm", 10.1, 0.75)],
 )
 def test_the_error_is_the_published_share_of_mediapipes(estimator, data, name, theirs, theirs_mm, published):
     truth = read_truth(data / "eval" / name)
