@@ -159,7 +159,8 @@ def test_b_frames_in_avi_come_at_even_times(data, tmp_path):
 def test_the_wrist_stays_when_the_picture_changes_its_size(data):
     frames = list(track_video(data / "cases/resize.webm"))
     wrists_m = [frame.hands[0].hand.joints_m[0] for frame in frames]
-    assert len({frame.hands[0].hand.camera.fx for frame in frames}) == 2 and np.ptp(wrists_m, axis=0).max() < 0.08
+    small_m, large_m = np.split(np.array(wrists_m), 2)  # The same frames, at two sizes.
+    assert len({frame.hands[0].hand.camera.fx for frame in frames}) == 2 and np.abs(large_m - small_m).max() < 0.04
     assert count_frames(data / "cases/resize.webm") == len(frames)
 
 
