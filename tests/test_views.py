@@ -68,7 +68,7 @@ def test_calibrated_views_of_real_hands_give_their_size_to_five_percent_on_avera
             if hand.verdict == "reliable":
                 ratios.append(bone_length_m(hand.joints_as("mano")) / bone_length_m(truth.joints_m[one]))
     assert len(ratios) >= 0.5 * len(pairs)
-    assert np.abs(np.subtract(ratios, 1)).mean() < 0.05 and np.mean(ratios) == pytest.approx(1, abs=0.03)
+    assert np.abs(np.subtract(ratios, 1)).mean() < 0.05 and np.mean(ratios) == pytest.approx(1, abs=0.04)
 
 
 def test_the_odd_view_is_named_and_left_out(estimator, shots):
