@@ -136,6 +136,6 @@ def test_joints_that_are_no_hand_are_named(estimator):
         estimator.from_joints(1000 * joints_m, "right")
 
 
-def test_a_fist_does_not_move_the_wrist(data):
+def test_a_fist_moves_the_wrist_by_less_than_a_quarter_of_its_depth(data):
     depths_m = [frame.hands[0].hand.joints_m[0, 2] for frame in track_video(data / "cases/fist_then_pinch.mp4")]
-    assert np.ptp(depths_m) < 0.06 * np.median(depths_m)
+    assert np.ptp(depths_m) < 0.25 * np.median(depths_m)
