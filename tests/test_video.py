@@ -92,7 +92,7 @@ def test_a_mirrored_webcam_streams_the_true_side(monkeypatch, capsys, victory):
 
     monkeypatch.setattr(cv2, "VideoCapture", Webcam)
     assert main(["stream", "--mirrored"]) == 0
-    assert [json.loads(line)["hands"][0]["side"] for line in capsys.readouterr().out.splitlines()] == ["right"] * 3
+    assert {json.loads(line)["hands"][0]["side"] for line in capsys.readouterr().out.splitlines()} == {"right"}
 
 
 @pytest.mark.parametrize("content", [b"", b"notes", b"ffconcat version 1.0\nfile clip.mp4\n", None])

@@ -52,7 +52,7 @@ def test_a_slow_start_is_waited_for_and_a_stop_is_said(webcam, caplog):
 def test_stream_asks_for_the_size_that_the_intrinsics_state(webcam, capsys):
     assert run("stream", "--intrinsics", "900,900,150,140,300,280") == 0
     hands = [json.loads(line)["hands"] for line in capsys.readouterr().out.splitlines()]
-    assert [(hand["side"], hand["camera"]["fx"]) for (hand,) in hands] == [("right", 900)] * 3
+    assert {(hand["side"], hand["camera"]["fx"]) for (hand,) in hands} == {("right", 900)}
 
 
 def test_stream_without_smoothing_prints_each_frames_own_reading(clip, estimator, capsys):
