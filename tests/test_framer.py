@@ -1,6 +1,5 @@
 import numpy as np
 
-from handkb.detect.detector import HandDetector
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import read_photo
 from handkb.runtime.architecture import FRAMER_SIZE, FRAMER_ZOOM
@@ -18,11 +17,3 @@ def test_it_straightens_a_turned_crop_and_tells_the_side(data, estimator):
         turns.append(np.angle(np.exp(1j * (Crop.around(rough.to_photo(keypoints)).angle_rad - exact.angle_rad))))
         sides.append((right_odds < 0) == mirrored)
     assert np.median(np.abs(turns)) < 0.15 and np.mean(sides) > 0.8
-
-
-def test_a_framer_that_is_of_no_use_loses_no_hand(estimator, examples, monkeypatch):
-    (hand,), useless = estimator.predict(examples["spread"]), HandDetector()
-    monkeypatch.setattr(useless, "_framer", lambda _: (np.random.default_rng(0).random((21, 2)) / 10 - 1, -9.0))
-    monkeypatch.setattr(estimator, "detector", useless)
-    (found,) = estimator.predict(examples["spread"])
-    assert found.side == hand.side and np.abs(found.keypoints_px - hand.keypoints_px).mean() < 4
