@@ -263,3 +263,19 @@ def test_users_at_once_each_get_their_own_result_from_the_route(address, example
     for side, job in jobs.items():
         message, _, _, _, (_, _, record) = job.result(60)
         assert f"a {side} hand" in message and json.loads(Path(record).read_text())["hands"][0]["side"] == side
+
+
+@on_a_phone
+def test_the_live_tab_draws_a_right_hand_on_mirrored_frames_keeps_none_and_stops_when_left(page, examples, scratch):
+    before = set(scratch.rglob("*"))
+    press(page, "Live", "tab")
+    for words in ("Access Webcam", "Record"):
+        page.locator("#live-camera").get_by_text(words).click()
+    says(page, "Found a right hand", "#live-message")
+    shown = Image.open(io.BytesIO(base64.b64decode(page.locator("#live img").get_attribute("src").split(",")[1])))
+    drawn, own = (np.asarray(each.resize((100, 100)), int)[:70] for each in (shown, Image.open(examples["spread"])))
+    changed, skin = np.abs(drawn - own[:, ::-1]).max(-1) > 40, (own[..., 0] > own[..., 2])[:, ::-1]
+    assert changed[skin].mean() > 0.7 and changed[~skin].sum() < 0.2 * skin.sum()
+    assert set(scratch.rglob("*")) == before
+    press(page, "Photo", "tab")
+    expect(page.locator("#live-camera")).to_contain_text("Record")

@@ -65,7 +65,7 @@ def predict(
         mirrored: The inputs are mirror images, as selfies often are. The results are of the picture flipped back.
         fill_gaps: In a video, interpolate a hand that is lost for up to a third of a second, and mark it as filled.
         smooth: In a video, filter out jitter. With --no-smooth each frame's hand is as it was read.
-        thorough: Search long in a photo that shows no hand at first, and for small hands in a large one.
+        thorough: Search each photo at every size, for small hands in a large one.
         views: The inputs are photos of one pose, or clips that start together. Fuse them into STEM.views.
         rig: For --views, the calibrated cameras: from Anipose, FreeMoCap, Caliscope, Kalibr or OpenCV, or our JSON.
         rig_unit: Of the rig's translations. By default millimetres, unless the file states one.

@@ -17,6 +17,7 @@ from starlette.middleware import Middleware
 from handkb.demo.access import Gate, is_loopback
 from handkb.demo.actions import KEEP_S, Actions
 from handkb.demo.examples import write_examples
+from handkb.demo.live import live_tab
 from handkb.demo.tabs import photo_tabs, video_tab, views_tab
 from handkb.estimate.estimator import HandEstimator
 from handkb.runtime.manifest import shipped
@@ -46,8 +47,10 @@ def build_page(estimators: Callable[[str], HandEstimator], checkpoint: str, fold
         choice = gr.Radio(
             choices, value=checkpoint, label="Checkpoint", info=CHECKPOINTS, elem_id="checkpoint", render=False
         )
-        with gr.Tabs():
+        with gr.Tabs() as tabs:
             photo_tabs(actions, examples, choice)
+            with gr.Tab("Live"):
+                live_tab(estimators, choice, tabs)
             with gr.Tab("Video"):
                 video_tab(actions, choice)
             with gr.Tab("Views"):

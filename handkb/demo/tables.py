@@ -34,7 +34,7 @@ KINDS = {
 """By the end of a file's name."""
 KEY = (
     "<b>Within</b>: nine times in ten the true joint is this near, once the whole hand is aligned. "
-    "Angles are from the straight finger, each with its 90 % interval."
+    "Angles are from the straight finger or wrist, each with its 90 % interval."
 )
 UNCALIBRATED_KEY = (
     "This checkpoint is <b>uncalibrated</b>: nobody has measured how often its error bars hold. "
@@ -102,8 +102,8 @@ def _row(index: int, hand: Hand) -> str:
         f"{digit.capitalize()} {part if part == 'tip' else part.upper()}",
         _radius(radius_mm),
     ]
-    for axis in AXES:
-        angle = hand.angles_deg.get(f"{name}_{axis}")
+    angles = [hand.angles_deg.get(f"{name}_{axis}") for axis in AXES]
+    for angle in [*hand.wrist_deg.values(), None] if index == 0 and hand.wrist_deg else angles:
         cells.append("{}° <small>{} to {}</small>".format(*map(round, angle)) if angle else "")
     style = " class='first'" if index == 0 or index % 4 == 1 else ""
     return f"<tr{style}>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"

@@ -1,4 +1,4 @@
-"""The demo's four tabs."""
+"""The demo's tabs for photos, video and views."""
 
 import random
 import shutil
