@@ -1,10 +1,11 @@
-"""Count the hands that are found in gloves, in grey photos and beside another hand, and the feet taken for hands."""
+"""Count the hands found in scenes, gloves and grey photos and under another, and the faces and feet taken for hands."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import tyro
+from scipy.optimize import linear_sum_assignment
 
 from handkb.cli.reporting import guarded
 from handkb.estimate.estimator import HandEstimator
@@ -25,11 +26,15 @@ NOT_WORN = (
     *("gloves-200", "gloves-201", "gloves-210", "gloves-293", "gloves-341", "gloves-35", "gloves-385"),
 )
 """The photos of the glove set's `test` split whose gloves are empty or on a stand. This list is model-labelled."""
+WITH_FINGERS = (75, 127, 394, 715, 868, 1088, 1121, 1319)
+"""The faces in which a detector found a hand, and a hand or fingers do show. This list is model-labelled."""
 
 
 def main(
     truth: Path | None = None,
     gloves: Path | None = None,
+    scenes: tuple[Path, ...] = (),
+    faces: Path | None = None,
     no_hands: tuple[Path, ...] = (),
     checkpoint: str = "default",
 ) -> None:
@@ -38,6 +43,8 @@ def main(
     Args:
         truth: A folder of green-screen photos with truth.npz. They are read as they are, grey, and pasted in pairs.
         gloves: A folder with images/ and YOLO's labels/. Class 0 is a bare hand, and any other a glove.
+        scenes: Folders with images/ and YOLO's labels/, in which every hand has a box.
+        faces: A folder of FairFace's photos, as tools/build_finding_sets.py writes it.
         no_hands: Folders of photos without a hand, such as of feet.
         checkpoint: default, resnet50, or a folder.
     """
@@ -48,8 +55,11 @@ def main(
         count_pairs(estimator, photos)
     if gloves:
         count_gloves(estimator, gloves)
-    for album in map(Album, no_hands):
-        found = [estimator.predict(album.read(name)) for name in track(album.names(), album.path.name)]
+    for folder in scenes:
+        count_boxed(estimator, folder)
+    for album in map(Album, filter(None, (faces, *no_hands))):
+        names = [name for name in album.names() if album.path != faces or int(Path(name).stem) not in WITH_FINGERS]
+        found = [estimator.predict(album.read(name)) for name in track(names, album.path.name)]
         show(f"{album.path.name}: photos that get a hand", map(bool, found))
         show('- a "reliable" one', (any(hand.verdict == "reliable" for hand in hands) for hands in found))
 
@@ -92,6 +102,21 @@ def count_gloves(estimator: HandEstimator, folder: Path) -> None:
             overlaps = [photo.overlap(hand.keypoints_px, image.shape) for hand in estimator.predict(image)]
             found.append(max(overlaps, default=0) > MIN_BOX_OVERLAP)
     show("Photos of worn gloves with a hand found on a glove", found)
+
+
+def count_boxed(estimator: HandEstimator, folder: Path) -> None:
+    """A hand counts for one box at most."""
+    found, astray = [], []
+    for photo in track(read_boxes(folder), folder.name):
+        image = read_photo(photo.path).pixels
+        hands, boxes = estimator.predict(image), [photo._replace(boxes=box[None]) for box in photo.boxes]
+        overlaps = [[box.overlap(hand.keypoints_px, image.shape) for box in boxes] for hand in hands]
+        near = np.reshape(overlaps, (len(hands), len(boxes))) > MIN_BOX_OVERLAP
+        matched = near[linear_sum_assignment(near, maximize=True)].sum()
+        found += [number < matched for number in range(len(boxes))]
+        astray += [number >= matched for number in range(len(hands))]
+    show(f"{folder.name}: boxed hands found", found)
+    show("- of the hands given, those that fill no box", astray)
 
 
 def show(measure: str, outcomes: Iterable[bool]) -> None:

@@ -60,7 +60,10 @@ def test_a_cut_file_gives_what_it_holds_and_then_says_that_it_is_cut(tmp_path, n
         starts = [packet.pos or 0 for packet in file.demux() if packet.size]
     starts = np.maximum.accumulate(starts)  # Some containers put several frames into one packet.
     for share in (0.31, 0.47, 0.63, 0.79, 0.9):
-        path.write_bytes(whole[: (kept := int(share * len(whole)))])
+        kept = int(share * len(whole))
+        if name == "fragments.mp4":  # FFmpeg opens none of a file that ends within a fragment's index.
+            kept = starts[starts < kept].max() + 100
+        path.write_bytes(whole[:kept])
         begun = 0 if "index last" in name else (starts < kept).sum()
         assert begun - (4 if name in ("a.mpg", "a.wmv") else 1) <= frames_before_the_error(path) <= begun
 

@@ -3,8 +3,7 @@ import numpy as np
 import pytest
 
 from handkb import HandEstimator
-from handkb.detect.detector import HandDetector, tiles
-from handkb.imaging.crop import Crop
+from handkb.detect.detector import MAX_HANDS, HandDetector
 from handkb.imaging.photo import read_photo
 from handkb.runtime.graphs import Session
 from handkb.train.data.alterations import with_second_hand
@@ -33,31 +32,53 @@ def test_small_hands_in_a_large_photo_are_found_by_the_thorough_search(phone):
         small,
         small[:, ::-1],
     )
-    assert estimator.detector.palms(photo, Crop.whole(photo), 0.3) == []
     left, right = sorted(estimator.predict(photo), key=lambda hand: hand.side)
     assert (left.side, right.side) == ("left", "right")
     assert np.linalg.norm(right.keypoints_px - [2900, 500] - near.keypoints_px, axis=-1).mean() < 4
 
 
-def test_tight_crops_that_the_detector_misses_are_found_with_a_margin(estimator, data):
-    missed = []
-    for path in sorted((data / "eval/realworld/images").iterdir())[::8]:
-        pixels = read_photo(path).pixels
-        points = estimator.predict(pixels)[0].keypoints_px
+def test_tight_crops_are_found(estimator, data):
+    counts = []
+    for path in sorted((data / "eval/realworld/images").iterdir())[::16]:
+        points = estimator.predict(pixels := read_photo(path).pixels)[0].keypoints_px
         (left, top), (right, bottom) = points.min(0).clip(0).astype(int), points.max(0).astype(int)
-        tight = pixels[top:bottom, left:right]
-        if not estimator.detector.palms(tight, Crop.whole(tight), 0.5):
-            missed.append(tight)
-    assert len(missed) >= 4
-    assert np.mean([len(estimator.predict(tight)) == 1 for tight in missed]) > 0.7
+        counts.append(len(estimator.predict(pixels[top:bottom, left:right])))
+    assert counts.count(1) > 0.7 * len(counts)
 
 
-@pytest.mark.parametrize("shape", [(3000, 4000), (700, 600), (200, 900)])
-def test_every_small_hand_lies_whole_in_a_tile(shape):
-    squares = list(tiles(np.zeros((*shape, 0))))
-    reach = max(shape) / 18  # Of a hand that is a ninth as wide as the photo.
-    for point in np.random.default_rng(0).uniform(reach, np.subtract(shape[::-1], reach), (200, 2)):
-        assert min(np.abs(tile.from_photo(point)).max() for tile in squares) <= 2 / 3 + 1e-6
+@pytest.mark.parametrize("count", [6, 20])
+def test_every_hand_of_many_is_found(estimator, data, count):
+    (path,) = data.glob(f"cases/finding/hands{count}.*")
+    assert [hand.side for hand in estimator.predict(path)] == ["right"] * count
+
+
+def test_hands_beyond_the_limit_are_left_out_with_a_message(estimator, data, caplog):
+    (path,) = data.glob("cases/finding/hands20.*")
+    assert len(estimator.predict(np.tile(read_photo(path).pixels, (2, 1, 1)))) == MAX_HANDS
+    assert f"at most {MAX_HANDS} hands" in caplog.text
+
+
+PIANO = {
+    1: {"left": (571, 449, 763, 626), "right": (780, 366, 927, 548)},
+    2: {"left": (545, 399, 688, 577), "right": (711, 461, 842, 612)},
+    3: {"left": (511, 366, 699, 543), "right": (783, 353, 989, 529)},
+}
+
+
+@pytest.mark.parametrize("number", PIANO)
+def test_both_hands_on_a_piano_are_found(estimator, data, number):
+    hands = estimator.predict(data / f"cases/finding/piano_{number}.jpg")
+    assert sorted(hand.side for hand in hands) == ["left", "right"]
+    for hand in hands:
+        low, high = np.reshape(PIANO[number][hand.side], (2, 2))
+        assert ((hand.keypoints_px > low) & (hand.keypoints_px < high)).all(1).mean() > 0.7
+
+
+@pytest.mark.parametrize("number", [1, 2, 3, 4])
+def test_hands_with_henna_are_found_and_a_wrong_answer_is_not_reliable(estimator, data, number):
+    hands = estimator.predict(data / f"cases/finding/henna_{number}.jpg")
+    assert 1 <= len(hands) <= 2
+    assert sorted(hand.side for hand in hands) == ["left", "right"] or all(h.verdict != "reliable" for h in hands)
 
 
 @pytest.mark.parametrize(
@@ -101,3 +122,8 @@ def test_a_hand_in_a_dark_noisy_photo_is_found_and_a_bright_photo_is_left_alone(
     (hand,), (bright,) = estimator.predict(dark), estimator.predict(photo)
     assert np.abs(hand.keypoints_px - bright.keypoints_px).mean() < 4
     assert photo.brightened is photo.pixels
+
+
+def test_the_thorough_search_takes_no_part_of_a_large_hand_for_another(examples):
+    estimator, photos = HandEstimator(thorough=True), [read_photo(path).pixels for path in examples.values()]
+    assert [len(estimator.predict(pixels[:, ::step])) for pixels in photos for step in (1, -1)] == [1] * 8

@@ -43,6 +43,12 @@ def test_the_depths_interval_holds_a_reach_that_closes(reach, way):
     assert motion.reach_held(reach[way]) == 42
 
 
+@pytest.mark.parametrize("way", SMOOTHED)
+def test_most_of_a_reach_that_closes_is_followed(reach, way):
+    first_m, last_m = (reach[way][n].joints_m[0, 2] for n in (0, -1))
+    assert first_m - last_m > 0.55 * np.ptp(motion.REACH_M)
+
+
 @pytest.mark.parametrize(("way", "share"), [("from a file", 0.55), ("live", 0.75)])
 def test_a_hand_at_rest_loses_its_jitter(estimator, data, way, share):
     frames = list(islice(read_video(data / "media/finger_spelling.mp4"), 40))

@@ -51,7 +51,8 @@ class Result(NamedTuple):
 def difference(ours: Result, reference: Result) -> float:
     """The distance from the reference over the reference's from its baseline, for the value where that is greatest."""
     norm, values = np.linalg.norm, reference.values.items()
-    return float(np.max([norm(ours.values[n] - x) / norm(x - reference.baselines[n]) for n, x in values]))
+    # A head that starts at zero gives every crop the same answer, which must then be met almost exactly.
+    return float(np.max([norm(ours.values[n] - x) / (norm(x - reference.baselines[n]) + 1e-6) for n, x in values]))
 
 
 def networks(checkpoint: Path, hands: Examples, side: Side) -> Result:

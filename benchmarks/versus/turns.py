@@ -19,7 +19,8 @@ from versus.peer import Peer, PeerHand
 
 STAGES = {
     "palm detector": (HandDetector, "palms"),
-    "landmark networks": (HandDetector, "look"),
+    "framer": (HandDetector, "straightened"),
+    "landmark network": (HandDetector, "look"),
     "pose and errors": (HandEstimator, "regress"),
 }
 WARM_UP = 3
