@@ -4,7 +4,6 @@ import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-import cv2
 import numpy as np
 from jaxtyping import Float
 
@@ -12,6 +11,7 @@ from handkb.estimate.hand import Hand
 from handkb.export.glb import TO_VIEWER
 from handkb.hand.kinematics import BONE_PARENTS
 from handkb.hand.rig import HandMesh, Rig
+from handkb.hand.rotations import rotation_matrices, rotation_vectors, unit_quaternions
 from handkb.hand.skeleton import KEYPOINT_PARENTS, KEYPOINTS, TIP_KEYPOINTS, reflection
 from handkb.support.errors import InputError
 
@@ -48,23 +48,11 @@ _TURNS = "Zrotation Yrotation Xrotation"
 STILL_S = 1 / 30
 
 
-def rotation_vectors(matrices: Float[np.ndarray, "*n 3 3"]) -> Float[np.ndarray, "*n 3"]:
-    return np.reshape(
-        [cv2.Rodrigues(each)[0] for each in matrices.reshape(-1, 3, 3).astype(float)], matrices.shape[:-1]
-    )
-
-
-def rotation_matrices(vectors: Float[np.ndarray, "*n 3"]) -> Float[np.ndarray, "*n 3 3"]:
-    return np.reshape([cv2.Rodrigues(each)[0] for each in vectors.reshape(-1, 3)], (*vectors.shape, 3))
-
-
 def quaternions(rotations: Float[np.ndarray, "frames *n 3 3"]) -> Float[np.ndarray, "frames *n 4"]:
     """x, y, z, w. Each has the sign that is nearest to the one before, so that no player takes the long way round."""
-    halves = rotation_vectors(rotations) / 2
-    angles = np.linalg.norm(halves, axis=-1, keepdims=True)
-    turns = np.concatenate([halves * np.sinc(angles / np.pi), np.cos(angles)], -1)
+    turns = unit_quaternions(rotations)
     turns[1:] *= np.where((turns[1:] * turns[:-1]).sum(-1) < 0, -1, 1).cumprod(0)[..., None]
-    return np.asarray(turns)
+    return turns
 
 
 def swing(start: Float[np.ndarray, "3"], end: Float[np.ndarray, "3"]) -> Float[np.ndarray, "3 3"]:
