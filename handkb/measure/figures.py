@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-import cv2
 import numpy as np
 import PIL.Image
+import PIL.ImageDraw
 
 from handkb.imaging.crop import Crop, Image
 from handkb.imaging.photo import read_photo
@@ -75,7 +75,7 @@ def frames_at(samples: Sequence[Sample], mirrored: bool) -> dict[int, Image]:
         wanted = [sample for sample in samples if sample.source == source]
         for number, pixels in _pictures(source, wanted[0].frame is not None):
             for sample in (each for each in wanted if each.frame == number):
-                image = cv2.flip(pixels, 1) if mirrored else pixels
+                image = np.ascontiguousarray(pixels[:, ::-1]) if mirrored else pixels
                 crops[id(sample)] = _crop(sample).cut(image, FRAME_PX, replicate=False)
             if number == max(sample.frame or 0 for sample in wanted):
                 break
@@ -97,10 +97,11 @@ def marked_frame(frames: dict[int, Image], sample: Sample, joint: int) -> str:
     """A data URL of the sample's crop among `frames`, with the two bones that meet at the joint."""
     keypoint = 1 + joint + joint // 3
     chain = [keypoint - 1 if joint % 3 else 0, keypoint, keypoint + 1]
-    points = ((_crop(sample).from_photo(sample.keypoints_px[chain]) + 1) * FRAME_PX / 2).round().astype(np.int32)
-    canvas = frames[id(sample)].copy()
-    for colour, width in (((0, 0, 0), 4), ((255, 220, 0), 2)):
-        cv2.polylines(canvas, [points], False, colour, width, cv2.LINE_AA)
-        cv2.circle(canvas, points[1].tolist(), width + 2, colour, -1, cv2.LINE_AA)
-    PIL.Image.fromarray(canvas).save(jpeg := io.BytesIO(), "JPEG", quality=80)
+    points = (_crop(sample).from_photo(sample.keypoints_px[chain]) + 1) * FRAME_PX
+    canvas = PIL.Image.fromarray(frames[id(sample)]).resize((2 * FRAME_PX,) * 2)  # Pillow smooths no line itself.
+    draw = PIL.ImageDraw.Draw(canvas)
+    for colour, width in (((0, 0, 0), 9), ((255, 220, 0), 5)):
+        draw.line(points.ravel().tolist(), colour, width)
+        draw.circle(points[1].tolist(), width + 3, colour)
+    canvas.reduce(2).save(jpeg := io.BytesIO(), "JPEG", quality=80)
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
