@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import cv2
 import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
@@ -16,6 +15,7 @@ from handkb.hand.alignment import nearest_rotation
 from handkb.hand.calibration_files import Fields, read_fields
 from handkb.hand.camera import Camera
 from handkb.hand.intrinsics import Found, find_cameras, kind_of, numbers_of
+from handkb.hand.rotations import rotation_matrices
 from handkb.support.errors import InputError, naming
 from handkb.support.number_text import comma_hint
 
@@ -153,7 +153,7 @@ def _pose(table: Fields) -> Float[np.ndarray, "4 4"] | None:
     for rotation, translation in (("rotation", "translation"), ("R", "T"), ("R", "t")):
         if rotation in table and translation in table:
             transform, turn = np.eye(4), _array(table, rotation, 3, 9)
-            transform[:3, :3] = turn.reshape(3, 3) if turn.size == 9 else cv2.Rodrigues(turn)[0]
+            transform[:3, :3] = turn.reshape(3, 3) if turn.size == 9 else rotation_matrices(turn)
             transform[:3, 3] = _array(table, translation, 3)
             return transform
     return None
