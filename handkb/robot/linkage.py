@@ -7,10 +7,10 @@ import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from jaxtyping import Float
 
+from handkb.hand.rotations import rotation_matrices
 from handkb.robot.urdf import Joint, Urdf
 from handkb.support.errors import InputError
 
@@ -87,13 +87,13 @@ class Linkage:
         """Return the pose of the link that a chain starts from, and of each link along it."""
         poses = [np.eye(4)]
         for joint in chain:
-            roll, pitch, yaw = (cv2.Rodrigues(turn)[0] for turn in np.diag(joint.rpy))
+            roll, pitch, yaw = rotation_matrices(np.diag(joint.rpy))
             origin, motion, step = np.eye(4), np.eye(4), self._angle(joint, positions) * np.array(joint.axis)
             origin[:3, :3], origin[:3, 3] = yaw @ pitch @ roll, joint.xyz
             if joint.kind == "prismatic":
                 motion[:3, 3] = step
             else:
-                motion[:3, :3] = cv2.Rodrigues(step)[0]
+                motion[:3, :3] = rotation_matrices(step)
             poses.append(poses[-1] @ origin @ motion)
         return np.array(poses)
 
