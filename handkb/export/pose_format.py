@@ -34,7 +34,7 @@ class PoseFile:
         for number, side in enumerate(SIDES):
             for person, hand in enumerate(hand for _, hand in frame.hands if hand.side == side):
                 self.size_px = hand.camera.picture_px
-                self.points[len(self.times_s), person, number] = _landmarks(hand)
+                self.points[len(self.times_s), person, number] = landmarks_px(hand)
         self.times_s.append(frame.time_s)
 
     def to_bytes(self) -> bytes:
@@ -57,7 +57,7 @@ class PoseFile:
         return b"".join(parts)
 
 
-def _landmarks(hand: Hand) -> Float[np.ndarray, "21 4"]:
+def landmarks_px(hand: Hand) -> Float[np.ndarray, "21 4"]:
     """As Holistic's: x and y in pixels, and the depth behind the wrist in widths of the picture."""
     joints_m = hand.joints_as("mediapipe")
     depths = (joints_m[:, 2] / joints_m[0, 2] - 1) * hand.camera.fx / hand.camera.picture_px[0]
