@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import CLIP_GAP
+from conftest import CLIP_GAP, run
 from pose_format import Pose
 from pose_format.numpy import NumPyPoseBody
 from pose_format.pose_header import PoseHeader, PoseHeaderComponent, PoseHeaderDimensions
 from pose_format.utils.generic import correct_wrists, reduce_holistic
+from view_files import write_clip
 
 from handkb import InputError, Tracker, track_video
 from handkb.export.holistic import HolisticFile, holistic_files
@@ -142,3 +143,22 @@ def test_a_folders_files_are_found_by_the_videos_names(tmp_path):
     assert list(holistic_files(tmp_path, names).values()) == [tmp_path / "a.mp4.pose", tmp_path / "day/b.pose"]
     with pytest.raises(InputError, match="for several videos"):
         holistic_files(tmp_path / "a.mp4.pose", names)
+
+
+def test_the_command_writes_a_copy_with_our_hands_and_never_replaces_the_users_file(desk, frames, capsys):
+    Path("clip.pose").write_bytes(own := saved(holistic(frames)))
+    assert run("predict", "clip.mp4", "--holistic", "clip.pose", "--out", "out") == 0
+    pose = reduce_holistic(Pose.read(Path("out/clip.pose").read_bytes()).normalize())
+    hand = pose.get_components(["RIGHT_HAND_LANDMARKS"]).body.data[0, 0, :, :2]
+    assert np.allclose(hand.filled(9), (keypoints_px(frames)[0] - [150, 50]) / 100, atol=0.01)
+    assert run("predict", "clip.mp4", "--holistic", ".", "--out", ".", "--overwrite") == 1
+    assert "clip.pose: is read by this command" in capsys.readouterr().err and Path("clip.pose").read_bytes() == own
+    assert run("predict", "photo.jpg", "--holistic", "clip.pose") == 1 and "for videos" in capsys.readouterr().err
+    assert run("predict", "clip.mp4", "--holistic", "clip.pose", "--mirrored") == 2
+
+
+def test_a_video_without_hands_keeps_its_file_and_one_without_a_file_is_named(desk, frames, capsys):
+    write_clip(desk / "empty.mp4", [np.zeros((64, 64, 3), np.uint8)] * 3, [0, 0.04, 0.08])
+    Path("empty.pose").write_bytes(own := saved(holistic(frames[:3])))
+    assert run("predict", "clip.mp4", "empty.mp4", "--holistic", ".", "--out", "out") == 1
+    assert Path("out/empty.pose").read_bytes() == own and "clip.pose: no such file" in capsys.readouterr().err.lower()

@@ -7,6 +7,7 @@ from handkb.cli.reporting import FAILED, WRONG_CALL, Failures, one_line, report
 from handkb.estimate.estimator import HandEstimator
 from handkb.estimate.finish import check_length
 from handkb.export.exports import Export
+from handkb.export.holistic import holistic_files
 from handkb.export.job import Job, Options, Outcome
 from handkb.export.views_job import ViewsJob, rig_for
 from handkb.hand.camera_rig import Unit
@@ -34,6 +35,7 @@ def predict(
     intrinsics: str | None = None,
     hand_length_mm: float | None = None,
     export: tuple[Export, ...] = (),
+    holistic: Path | None = None,
     max_hands: int = 2,
     resume: bool = False,
     overwrite: bool = False,
@@ -59,6 +61,7 @@ def predict(
         intrinsics: fx,fy,cx,cy in pixels of the upright picture, or a calibration file, whose lens is used too.
         hand_length_mm: From the wrist to the tip of the straight middle finger. It fixes size and distance.
         export: Further files: a rigged GLB, BVH, NPZ, VRMA, Mixamo's bones, .pose; and for photos OBJ, PLY and CSV.
+        holistic: The video's .pose file of MediaPipe Holistic, or a folder of them. STEM.pose is that, with our hands.
         max_hands: The most hands to follow at once in a video.
         resume: Keep the results in OUT that were made from the same files, checkpoint and options.
         overwrite: Replace files in OUT that are not handkb's unchanged result of the same input.
@@ -73,6 +76,10 @@ def predict(
     if not inputs:
         report("predict needs at least one photo, video or folder; see handkb predict --help")
         return WRONG_CALL
+    if holistic and (views or mirrored):
+        report("--holistic needs the one video that the file was made from, as it is: without --views or --mirrored")
+        return WRONG_CALL
+    export = (*export, "pose") if holistic else export
     length_m, failed = check_length(hand_length_mm and hand_length_mm / 1000), Failures()
     camera, files = read_intrinsics(intrinsics), [Path(file) for file in (intrinsics, rig) if file]
     options = Options(cropped, box, side, camera, length_m, max_hands, export, mano, mirrored, fill_gaps, smooth, files)
@@ -88,10 +95,11 @@ def predict(
         return FAILED
     videos = set(filter(is_video, stems))
     photos = [path for path in stems if path not in videos]
+    bodies = holistic_files(holistic, {path: stems[path].relative_to(out) for path in videos}) if holistic else {}
     workers = min(cores(), THREADS) if len(photos) > BATCH_PHOTOS else 1
     threads = min(cores() // workers, MAX_THREADS)
     estimator = HandEstimator(checkpoint, device, mano=mano, thorough=thorough, threads=threads)
-    job = Job(estimator, checkpoint, stems, options, resume, overwrite)
+    job = Job(estimator, checkpoint, stems, options, resume, overwrite, bodies)
     out.mkdir(parents=True, exist_ok=True)
 
     def show(outcome: Outcome) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from handkb.estimate.estimator import HandEstimator
 from handkb.estimate.hand import Hand
 from handkb.export.avatars import MIXAMO, VRM, ArmMotion, humanoid_glb
+from handkb.export.holistic import HolisticFile
 from handkb.export.meshes import obj, ply
 from handkb.export.motion import Motion, bvh
 from handkb.export.pose_format import PoseFile
@@ -29,16 +30,21 @@ _MESH = ("vertices_m", "faces", "vertex_radius_mm")
 
 
 class Exports:
-    """Takes frames one by one. Meshes and CSV are for a `still` alone: a video has too many, and a CSV of its own."""
+    """Takes frames one by one. Meshes and CSV are for a `still` alone: a video has too many, and a CSV of its own.
 
-    def __init__(self, kinds: Collection[Export], estimator: HandEstimator, still: bool) -> None:
+    With `holistic`, the export "pose" is that file of MediaPipe Holistic, with our hands in it.
+    """
+
+    def __init__(
+        self, kinds: Collection[Export], estimator: HandEstimator, still: bool, holistic: Path | None = None
+    ) -> None:
         if unknown := set(kinds) - set(EXPORTS):
             raise InputError(f"{', '.join(sorted(unknown))}: no such export; expected some of {', '.join(EXPORTS)}")
         self._kinds = [kind for kind in kinds if still or kind not in ("obj", "ply", "csv")]
         self._estimator, self._still = estimator, still
         self._motions: dict[int, Motion] = {}
         self._arms: dict[Side, ArmMotion] = {}
-        self._pose = PoseFile()
+        self._pose = HolisticFile(holistic) if holistic else PoseFile()
         self._columns: dict[str, list[Any]] = {}
         self._last = TrackedFrame(0, 0.0, [])
         self._frames, self._time_s = 0, 0.0
@@ -76,16 +82,16 @@ class Exports:
                     self._columns.setdefault(name, []).append(value)
 
     def write(self, stem: Path) -> list[Path]:
-        """Without a hand there is nothing to write."""
+        """Without a hand there is nothing to write, except a Holistic file as it was."""
         paths = []
-        for suffix, content in self._contents() if self._last.hands else ():
+        for suffix, content in self._contents():
             paths.append(beside(stem, suffix))
             write_bytes(paths[-1], content)
         return paths
 
     def _contents(self) -> Iterator[tuple[str, bytes]]:
         hands, motions = [hand for _, hand in self._last.hands], list(self._motions.values())
-        for kind in dict.fromkeys(self._kinds):
+        for kind in dict.fromkeys(self._kinds) if hands else ["pose"] * isinstance(self._pose, HolisticFile):
             match kind:
                 case "rig":
                     yield "rig.glb", rigged_glb(motions, hands[0].camera)

@@ -135,6 +135,8 @@ def holistic_files(given: Path, names: Mapping[Path, Path]) -> dict[Path, Path]:
         given: The file of the only video, or a folder of files that are named as the videos are.
         names: For each video, its path below the folder of inputs, without its suffix.
     """
+    if not names:
+        raise InputError(f"{given}: --holistic is for videos, and none was given")
     if not given.is_dir():
         if len(names) > 1:
             raise InputError(f"{given}: is no folder; for several videos, --holistic names the folder of their files")

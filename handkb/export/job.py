@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, is_dataclass, replace
+from dataclasses import dataclass, field, is_dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -78,6 +78,8 @@ class Job:
     """Keep a result that was made from the same content, weights and options."""
     overwrite: bool = False
     """Replace files that are not this input's result, instead of refusing the input."""
+    holistic: Mapping[Path, Path] = field(default_factory=dict)
+    """By video, the file of MediaPipe Holistic that the export "pose" puts its hands in."""
 
     def __post_init__(self) -> None:
         _ = self._fit_mano  # A bad MANO file is an error of the job, not of each photo.
@@ -134,7 +136,7 @@ class Job:
             return f"{path}: done before -> {claim.files[0]}"
         tracking = {name: getattr(options, name) for name in ("max_hands", "fill_gaps", "smooth")}
         tracker = Tracker(self.estimator, **tracking, **self._hints)
-        exports, stem = Exports(options.exports, self.estimator, still=False), self.stems[path]
+        exports, stem = Exports(options.exports, self.estimator, False, self.holistic.get(path)), self.stems[path]
         about: dict[str, Any] = {"source": str(path), **self._about, "digest": claim.digest[:16]}
         with progress(path.name, frames) as advance, claim.writing() as folder:
             result = write_video_results(folder / stem.name, path, tracker, exports, advance, options.mirrored, **about)
@@ -144,6 +146,7 @@ class Job:
         options, stem = self.options, self.stems[path]
         files = usual(stem) + Exports(options.exports, self.estimator, still).files(stem)
         uses = [*options.uses(self.checkpoint), *(file for file in files if os.path.realpath(file) in self._inputs)]
+        uses.append(self.holistic.get(path))
 
         def earlier() -> list[Path]:
             if not path.is_file():  # A pipe can be read only once.
@@ -154,7 +157,7 @@ class Job:
 
     @cached_property
     def _inputs(self) -> set[str]:
-        return set(map(os.path.realpath, self.stems))
+        return set(map(os.path.realpath, [*self.stems, *self.holistic.values()]))
 
     @property
     def _hints(self) -> dict[str, Any]:
