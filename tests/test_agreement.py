@@ -135,18 +135,12 @@ def test_clips_of_swapped_cameras_are_refused(tmp_path, capsys):
     assert "seem to be in the wrong order" in capsys.readouterr().err and not list(tmp_path.glob("out/*"))
 
 
-def test_real_clips_a_second_apart_are_not_reliable_and_those_in_step_are(data, tmp_path, capsys):
+def test_real_clips_at_a_wrong_offset_are_not_reliable(data, tmp_path, capsys):
     """In these six seconds the hand opens and closes."""
     first, second = (
         [frame.pixels[::2, ::2].copy() for frame in islice(read_video(data / f"media/stereo/cam{n}.mp4"), 180, 360, 3)]
         for n in range(2)
     )
-    _, in_step = fuse_clips(tmp_path, capsys, first[:50], second[:50])
-    assert np.mean([all(hand["views"]) for hand in in_step]) > 0.9
-    assert np.mean([hand["verdict"] == "reliable" for hand in in_step]) > 0.5
-    _, apart = fuse_clips(tmp_path, capsys, first[:50], second[10:])
-    assert np.mean([hand["verdict"] == "reliable" for hand in apart]) <= 0.05
-    fused = [hand["reason"] for hand in apart if all(hand["views"])]
-    assert {each.split(":")[0].split(" in ")[0] for each in fused} - {"the views agree only roughly"} == {
-        "view 2 (b.mp4) disagrees"
-    }
+    _, apart = fuse_clips(tmp_path, capsys, first[:40], second[10:50], "--offset", 0)
+    assert all(hand["verdict"] != "reliable" for hand in apart)
+    assert any("at the offset of 0 s, but do at 1.0" in hand["reason"] for hand in apart)

@@ -46,6 +46,8 @@ def predict(
     views: bool = False,
     rig: Path | None = None,
     rig_unit: Unit | None = None,
+    offset: tuple[float, ...] = (),
+    save_rig: Path | None = None,
 ) -> int:
     """Write STEM.json, STEM.overlay.jpg and STEM.glb for each photo; STEM.jsonl, .overlay.mp4 and .csv for a video.
 
@@ -69,9 +71,11 @@ def predict(
         fill_gaps: In a video, interpolate a hand that is lost for up to a third of a second, and mark it as filled.
         smooth: In a video, filter out jitter. With --no-smooth each frame's hand is as it was read.
         thorough: Search each photo at every size, for small hands in a large one.
-        views: The inputs are photos of one pose, or clips that start together. Fuse them into STEM.views.
+        views: The inputs are photos of one pose, or clips of one take. Fuse them into STEM.views.
         rig: For --views, the calibrated cameras: from Anipose, FreeMoCap, Caliscope, Kalibr or OpenCV, or our JSON.
         rig_unit: Of the rig's translations. By default millimetres, unless the file states one.
+        offset: For each clip after the first, how many seconds later it starts. By default the hand's motion tells.
+        save_rig: Without --rig, the clips' cameras are solved from the hand. Write them to this JSON file.
     """
     if not inputs:
         report("predict needs at least one photo, video or folder; see handkb predict --help")
@@ -80,17 +84,20 @@ def predict(
         report("--holistic needs the one video that the file was made from, as it is: without --views or --mirrored")
         return WRONG_CALL
     export = (*export, "pose") if holistic else export
+    if (rig or rig_unit or offset or save_rig) and not views:
+        report("--rig, --offset and --save-rig are for several views of one hand; add --views")
+        return WRONG_CALL
+    if save_rig and (rig or save_rig.suffix.lower() != ".json" or not all(map(is_video, filter(Path.is_file, inputs)))):
+        report("--save-rig names a .json file for the cameras that are solved from clips, where there is no --rig")
+        return WRONG_CALL
     length_m, failed = check_length(hand_length_mm and hand_length_mm / 1000), Failures()
     camera, files = read_intrinsics(intrinsics), [Path(file) for file in (intrinsics, rig) if file]
     options = Options(cropped, box, side, camera, length_m, max_hands, export, mano, mirrored, fill_gaps, smooth, files)
     if views:
         estimator = HandEstimator(checkpoint, device, mano=mano, thorough=thorough)
-        fused = ViewsJob(estimator, checkpoint, inputs, options, rig_for(inputs, rig, rig_unit))
-        print(one_line(f"{' + '.join(map(str, inputs))}: {_fuse(fused, out, resume, overwrite)}"))
+        fused = ViewsJob(estimator, checkpoint, inputs, options, rig_for(inputs, rig, rig_unit), str, offset or None)
+        print(one_line(f"{' + '.join(map(str, inputs))}: {_fuse(fused, out, resume, overwrite, save_rig)}"))
         return 0
-    if rig or rig_unit:
-        report("--rig is for several views of one hand; add --views")
-        return WRONG_CALL
     if not (stems := {path: out / stem for path, stem in name_photos(inputs, failed).items()}):
         return FAILED
     videos = set(filter(is_video, stems))
@@ -117,15 +124,20 @@ def predict(
     return failed.status
 
 
-def _fuse(job: ViewsJob, out: Path, resume: bool, overwrite: bool) -> str:
+def _fuse(job: ViewsJob, out: Path, resume: bool, overwrite: bool, save_rig: Path | None) -> str:
     claim = job.claim(out / (name := f"{job.paths[0].stem[:50]}.views"), overwrite)
-    if resume and claim.done:
+    rig_claim = save_rig and job.claim_rig(save_rig, overwrite)
+    if resume and claim.done and (not rig_claim or rig_claim.done):
         return f"done before -> {claim.files[0]}"
+    if rig_claim:
+        with rig_claim.writing() as folder:
+            job.save_rig(folder / rig_claim.files[0].name)
     with claim.writing() as folder:
         if job.is_video:
+            setup = job.setup()
             with progress("Fusing", frame_count(job.paths[0])) as advance:
                 result = job.write_video(folder / name, advance)
-            return f"{result} -> {out / result.files[0].name}"
+            return f"{result}; {setup} -> {out / result.files[0].name}"
         hands, _ = job.write_photos(folder / name)
     found = "; ".join(f"{hand.side} hand, {hand.verdict}: {hand.reason}" for hand in hands)
     return f"{found or 'no hand found'} -> {claim.files[0]}"

@@ -1,6 +1,7 @@
 """Which hands of several views are one hand, whether those views agree, and the one posterior that each hand gets."""
 
 import os
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -30,6 +31,7 @@ Group = dict[int, Posterior]
 SWAPPED_SHARE, UNUSUAL = 0.5, 1.25
 """Two views are swapped if they miss the rig's turn by this many times the usual, and the other order leaves under
 this share of that."""
+RECENT = 15
 
 
 class RigError(InputError):
@@ -69,7 +71,8 @@ class Fuser:
         self._rig = None if T_camera_world is None else relative_transforms(T_camera_world)
         self._known = dict(enumerate(self._rig or [np.eye(4)]))
         """Each view's T_view_camera. Without a rig, it is as the last fused hand gave it."""
-        self._scale: float | None = None
+        self.scales: deque[float] = deque(maxlen=RECENT)
+        """Those of the last hands that the rig sized. Their median sizes, and so places, a hand that one view shows."""
 
     def of_photos(
         self, estimator: "HandEstimator", photos: Sequence[Photo], cropped: bool, side: Side | None
@@ -189,13 +192,14 @@ class Fuser:
         (first, *_), views = agreeing, list(agreeing.values())
         if len(views) > 1 and self._rig is not None:
             posterior = fuse(views, [self._rig[n] for n in agreeing], self._calibration)
-            self._scale = self._checked_scale(posterior)
-        elif first in self._known and (self._scale or not self._any_unit or not first):
+            self.scales.append(self._checked_scale(posterior))
+        elif first in self._known and (self.scales or not self._any_unit or not first):
             posterior, start = fuse(views, None, self._calibration) if views[1:] else views[0], self._known[first]
             self._known |= {
                 n: view.T_view_camera @ start for n, view in zip(agreeing, posterior.views, strict=False) if view
             }
-            posterior = (posterior.resized(self._scale) if self._scale else posterior).transformed(np.linalg.inv(start))
+            posterior = posterior.resized(float(np.median(self.scales))) if self.scales else posterior
+            posterior = posterior.transformed(np.linalg.inv(start))
         else:
             return None
         doubt = doubt or (self._misgiving(agreeing) if views[1:] else "")

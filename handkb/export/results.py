@@ -141,7 +141,7 @@ def csv_rows(frame: TrackedFrame) -> list[list[object]]:
     return rows
 
 
-def json_line(frame: TrackedFrame, about: dict[str, str] | None = None, with_rotations: bool = False) -> str:
+def json_line(frame: TrackedFrame, about: dict[str, Any] | None = None, with_rotations: bool = False) -> str:
     hands = [{"identity": identity} | hand_record(hand) for identity, hand in frame.hands]
     for record, (_, hand) in zip(hands, frame.hands, strict=True):
         record |= {"bone_rotations": hand.bone_rotations.round(6).tolist()} if with_rotations else {}

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,7 @@ def write_video_results(
     advance: Callable[[int], None] = lambda frames: None,
     flip: bool = False,
     also: Callable[[TrackedFrame], None] = lambda frame: None,
-    **about: str,
+    **about: Any,
 ) -> VideoResult:
     """Write the exports, `<stem>.overlay.mp4`, `<stem>.csv`, and last `<stem>.jsonl`, whose first line has `about`."""
     paths = video_files(stem)[::-1]

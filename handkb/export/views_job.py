@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +15,13 @@ from handkb.export.exports import Exports, export_hands
 from handkb.export.job import Options, mano_fitter
 from handkb.export.results import beside, photo_files, write_overlay, write_results
 from handkb.export.video_results import VideoResult, video_files, write_video_results
-from handkb.hand.camera_rig import CameraRig, Unit, read_rig
+from handkb.hand.camera_rig import CameraRig, Unit, read_rig, write_rig
 from handkb.imaging.photo import Photo, read_photo
-from handkb.imaging.video import is_video, read_video
+from handkb.imaging.video import frame_count, is_video
 from handkb.support.errors import InputError, naming
 from handkb.support.ownership import Claim
+from handkb.support.progress import progress
+from handkb.track.self_calibration import Setup
 from handkb.track.tracker import TrackedFrame
 from handkb.track.views import ViewsTracker
 
@@ -32,6 +36,8 @@ class ViewsJob:
     rig: CameraRig | None = None
     named: Callable[[Path], str] = str
     """How the results name a view's file."""
+    offsets_s: Sequence[float] | None = None
+    """For each clip after the first, how much later it starts. Without them, the hand's motion tells."""
 
     def __post_init__(self) -> None:
         if missing := [path for path in self.paths if not path.is_file()]:
@@ -41,6 +47,8 @@ class ViewsJob:
             raise InputError(f"{', '.join(map(str, self.paths))}: the views must be all photos, or all videos")
         if self.options.box or (self.options.cropped and self.is_video):
             raise InputError("--box is for one photo, and --cropped for photos")
+        if self.offsets_s is not None and not self.is_video:
+            raise InputError("--offset is for clips; photos must show one pose")
         if self.rig and self.options.camera:
             raise InputError("a rig holds its own intrinsics; give --rig or --intrinsics, not both")
 
@@ -58,14 +66,37 @@ class ViewsJob:
         return photos, [finish(posterior, calibration, length_m) for posterior in fused]
 
     def frames(self) -> Iterator[TrackedFrame]:
-        return self._tracker().run(read_video(self.paths[0], self.options.mirrored))
+        self.setup()
+        return self._tracker.run(())
+
+    def setup(self) -> Setup:
+        """The clips' offsets and cameras. The first call reads every clip."""
+        if self._tracker.setup:
+            return self._tracker.setup
+        with progress("Reading the clips", frame_count(self.paths[0])) as advance:
+            return self._tracker.calibrate(advance=advance)
+
+    def save_rig(self, path: Path) -> None:
+        """Write the cameras that were solved from the hand. Each is named after its clip, if those names differ."""
+        if not (setup := self.setup()).rig or setup.doubt:
+            raise InputError(f"there is no rig to save: {setup.doubt or setup.notes[0]}")
+        choices = [path.stem for path in self.paths], [path.parent.name for path in self.paths]
+        names = next((names for names in choices if len(set(names)) == len(names)), setup.rig.names)
+        write_rig(path, setup.rig._replace(names=names), scale_guessed=self.options.hand_length_m is None)
 
     def claim(self, stem: Path, overwrite: bool = False) -> Claim:
         """On the files of `write_photos` or `write_video`, which themselves replace whatever is there."""
         others = [beside(stem, f"{number}.overlay.jpg") for number in range(2, len(self.paths) + 1)]
         files = video_files(stem) if self.is_video else photo_files(stem) + others
         files += Exports(self.options.exports, self.estimator, still=not self.is_video).files(stem)
-        settings = self.options.settings(self.estimator, self.rig)
+        return self._claim(files, overwrite)
+
+    def claim_rig(self, path: Path, overwrite: bool = False) -> Claim:
+        """On the file of `save_rig`."""
+        return self._claim([path], overwrite)
+
+    def _claim(self, files: list[Path], overwrite: bool) -> Claim:
+        settings = self.options.settings(self.estimator, self.rig, *self.offsets_s or ())
         return Claim(files, self.paths, self.options.uses(self.checkpoint), settings, overwrite)
 
     def write_photos(self, stem: Path) -> tuple[list[Hand], dict[str, Path]]:
@@ -83,14 +114,26 @@ class ViewsJob:
         self, stem: Path, advance: Callable[[int], None], also: Callable[[TrackedFrame], None] = lambda frame: None
     ) -> VideoResult:
         exports, flip = Exports(self.options.exports, self.estimator, still=False), self.options.mirrored
-        return write_video_results(
-            stem, self.paths[0], self._tracker(), exports, advance, flip, also, **self._about("source")
-        )
+        halves, unread = count(), self._tracker.setup is None
 
+        def half(frames: int) -> None:
+            """Reading a frame is half of the work, unless `setup` has done that."""
+            advance(next(halves) % 2 if unread else frames)
+
+        setup = self._tracker.calibrate(advance=half)
+        offsets_s = [round(offset_s, 4) for offset_s in setup.offsets_s]
+        about = self._about("source") | {
+            "offsets_s": offsets_s,
+            "self_calibrated": bool(setup.rig),
+            "notes": setup.notes,
+        }
+        return write_video_results(stem, self.paths[0], self._tracker, exports, half, flip, also, **about)
+
+    @cached_property
     def _tracker(self) -> ViewsTracker:
         names = ("side", "hand_length_m", "max_hands", "fill_gaps", "smooth", "mirrored")
         options = {name: getattr(self.options, name) for name in names}
-        return ViewsTracker(self.paths, self.estimator, **self._cameras, **options)
+        return ViewsTracker(self.paths, self.estimator, **self._cameras, offsets_s=self.offsets_s, **options)
 
     @property
     def _cameras(self) -> dict[str, Any]:

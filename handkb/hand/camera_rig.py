@@ -17,6 +17,7 @@ from handkb.hand.camera import Camera
 from handkb.hand.intrinsics import Found, find_cameras, kind_of, numbers_of
 from handkb.hand.rotations import rotation_matrices
 from handkb.support.errors import InputError, naming
+from handkb.support.files import write_json
 from handkb.support.number_text import comma_hint
 
 Unit = Literal["mm", "cm", "m", "in"]
@@ -84,9 +85,22 @@ def read_rig(path: str | Path, unit: Unit | None = None) -> CameraRig:
         _log.warning(
             f"{path}: states no unit, and its cameras are only {baseline:.3g} apart: read as with --rig-unit m"
         )
+    if str(fields.get("scale_guessed")).lower() == "true":
+        _log.warning(f"{path}: was solved without a measured hand, so its size is a guess; give --hand-length-mm")
     for transform in transforms:
         transform[:3, 3] *= METRES[stated or unit or ("m" if in_metres else "mm")]
     return CameraRig([each.camera for each in found], transforms, list(map(_name, found)))
+
+
+def write_rig(path: Path, rig: CameraRig, scale_guessed: bool = False) -> None:
+    """Write our own JSON, which `read_rig` reads. With `scale_guessed`, reading it says that its metres are a guess."""
+    cameras = [
+        ({"name": name} if name else {})
+        | {"size": camera.picture_px, "matrix": camera.matrix.tolist(), "distortion": camera.distortion or [0] * 5}
+        | {"fisheye": camera.fisheye, "T_camera_world": np.round(transform, 9).tolist()}
+        for camera, transform, name in zip(*rig, strict=True)
+    ]
+    write_json(path, {"format": 1, "unit": "m", "scale_guessed": scale_guessed, "cameras": cameras})
 
 
 def relative_transforms(T_camera_world: Sequence[ArrayLike]) -> list[Float[np.ndarray, "4 4"]]:

@@ -77,16 +77,12 @@ SHAPE_FRAMES = 25
 
 
 @dataclass(eq=False)
-class Track:
-    """One hand, from where it appears until it is lost for more than a moment."""
+class Identity:
+    """What stays the same of a hand from frame to frame."""
 
-    detection: Detection
-    seen_s: float
     evidence: SideEvidence
     identity: int = 0
     shapes: dict[Side, list[np.ndarray]] = field(default_factory=lambda: {side: [] for side in SIDES})
-    earlier: "Track | None" = None
-    """The lost track whose identity it has taken."""
     scales: list[float | None] = field(default_factory=list)
     """The `Posterior.scale` of its first readings from several views."""
 
@@ -101,6 +97,16 @@ class Track:
     @property
     def shape(self) -> np.ndarray:
         return np.asarray(np.mean(self.shapes[self.side], 0))
+
+
+@dataclass(eq=False, kw_only=True)
+class Track(Identity):
+    """One hand in one video, from where it appears until it is lost for more than a moment."""
+
+    detection: Detection
+    seen_s: float
+    earlier: "Track | None" = None
+    """The lost track whose identity it has taken."""
 
     def distance(self, detection: Detection) -> float:
         """From where it was last seen, in widths of the larger of their crops."""
@@ -119,7 +125,7 @@ class Track:
 
 
 class Observation(NamedTuple):
-    track: Track
+    track: Identity
     posteriors: dict[Side, Posterior]
     """Until the track's side is settled, it is read as both."""
 
@@ -190,7 +196,7 @@ class Follower:
             track = min(near, key=lambda t: t.distance(detection))
             self._lost.remove(track)
         else:
-            track = Track(detection, time_s, SideEvidence.of(self._side))
+            track = Track(SideEvidence.of(self._side), detection=detection, seen_s=time_s)
         self._see(track, photo, detection, time_s)
         return track
 

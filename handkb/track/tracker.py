@@ -19,7 +19,7 @@ from handkb.imaging.video import Frame, read_video
 from handkb.support.errors import InputError
 from handkb.support.threads import one_blas_thread
 from handkb.track.clock import Clock
-from handkb.track.following import SHAPE_FRAMES, Follower, Observation, Track
+from handkb.track.following import SHAPE_FRAMES, Follower, Identity, Observation
 from handkb.track.parameters import reading_of, with_values
 from handkb.track.smoothing import MAX_GAP_S, WINDOW, Smoother
 
@@ -48,7 +48,7 @@ class _Frame(NamedTuple):
 
 
 class _Pending(NamedTuple):
-    track: Track
+    track: Identity
     shown: Posterior
     values: np.ndarray | None
     """Its smoothed parameters. None if it is not smoothed."""
@@ -81,9 +81,9 @@ class Tracker:
         if max_hands < 1:
             raise InputError(f"max_hands must be at least 1, not {max_hands}")
         self._length_m, self._smooth, self._fill_gaps = check_length(hand_length_m), smooth, fill_gaps
-        self.bgr, self._mirrored = bgr, mirrored
+        self.bgr, self.camera, self._mirrored = bgr, as_camera(camera), mirrored
         self._calibration = (estimator := estimator or HandEstimator()).calibration
-        self._follower = Follower(estimator, as_camera(camera), check_side(side), max_hands)
+        self._follower = Follower(estimator, self.camera, check_side(side), max_hands)
         self._filters: dict[tuple[int, Side], tuple[float, Smoother]] = {}
         """For each hand, with the time at which it was last seen."""
         self._clock = Clock(check_unit=smooth)
