@@ -101,7 +101,7 @@ class Actions:
     ) -> Shown:
         paths, file = list(map(Path, uploads)), Path(rig) if rig else None
         if not 2 <= len(paths) <= MAX_VIEWS:
-            return Shown(alert(f"Choose 2 to {MAX_VIEWS} photos of one pose, or clips that start together."))
+            return Shown(alert(f"Choose 2 to {MAX_VIEWS} photos of one pose, or clips of one take."))
         try:
             estimator, stem = self.estimators(checkpoint), beside(self._stem(paths[0]), "views")
             cameras = rig_for(paths, file, unit)

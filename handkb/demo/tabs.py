@@ -233,7 +233,7 @@ def video_tab(actions: Actions, choice: gr.Radio) -> None:
 
 def views_tab(actions: Actions, choice: gr.Radio) -> None:
     latest = gr.State(Latest())
-    invitation = "Hold a hand still, and photograph it from two or more sides. Or choose clips that start together."
+    invitation = "Hold a hand still, and photograph it from two or more sides. Or choose clips of one take."
     with gr.Row():
         with gr.Column(scale=1, min_width=280):
             uploads = gr.File(label="Views", file_count="multiple", height=170, elem_id="views")
