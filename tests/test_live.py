@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import av
 import numpy as np
 import PIL.Image
 import pytest
@@ -214,3 +215,14 @@ def test_the_window_shows_the_mesh_and_escape_ends_it(tmp_path, clip):
 def test_without_a_screen_show_says_so(clip, monkeypatch, capsys):
     monkeypatch.delenv("DISPLAY", raising=False)
     assert run("stream", clip, "--show") == 1 and "--show needs a screen" in capsys.readouterr().err
+
+
+def test_a_phones_rotation_is_undone_for_an_address_as_for_a_file(clip, tmp_path):
+    with av.open(path := tmp_path / "phone.mp4", "w", options={"movflags": "+faststart"}) as container:
+        stream = container.add_stream("libx264", 30, {"bf": "0"}, width=280, height=200)
+        stream.set_display_rotation(90)
+        picture = av.VideoFrame.from_ndarray(next(read_video(clip)).pixels[:200])
+        container.mux([packet for each in [*[picture] * 8, None] for packet in stream.encode(each)])
+    with serving("video/mp4", [path.read_bytes()]) as address:
+        (pixels, _), *_ = sources.read_address(address)
+    assert pixels.shape == (280, 200, 3) and np.array_equal(pixels, next(read_video(path)).pixels)

@@ -117,5 +117,4 @@ def test_what_needs_torch_says_in_one_line_what_to_install(from_git, examples, c
 def test_it_has_the_lower_bounds_of_handkb():
     full = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
     slim = SLIM["dependencies"] + SLIM["optional-dependencies"]["demo"]
-    (own,) = {each.partition(",")[0] for each in slim} - {each.partition(",")[0] for each in full}
-    assert own.startswith("opencv")  # handkb gets it through albumentations.
+    assert {each.partition(",")[0] for each in slim} <= {each.partition(",")[0] for each in full}

@@ -84,17 +84,6 @@ def test_a_real_video_keeps_one_identity_and_one_side(estimator, data):
     assert np.mean([bool(frame.hands) for frame in frames]) > 0.9
 
 
-def test_a_mirrored_webcam_streams_the_true_side(monkeypatch, capsys, victory):
-    class Webcam:
-        pictures = [(False, None), *[(True, np.ascontiguousarray(victory[:, ::-1, ::-1]))] * 3]
-        __init__ = set = release = lambda *_: None
-        isOpened, read = lambda _: True, pictures.pop
-
-    monkeypatch.setattr(cv2, "VideoCapture", Webcam)
-    assert main(["stream", "--mirrored"]) == 0
-    assert {json.loads(line)["hands"][0]["side"] for line in capsys.readouterr().out.splitlines()} == {"right"}
-
-
 @pytest.mark.parametrize("content", [b"", b"notes", b"ffconcat version 1.0\nfile clip.mp4\n", None])
 def test_a_bad_video_is_named_and_leaves_no_file(clip, tmp_path, capsys, content):
     (tmp_path / "clip.mp4").write_bytes(whole := clip.read_bytes())

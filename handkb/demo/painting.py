@@ -5,12 +5,12 @@ import io
 import json
 import uuid
 
-import cv2
 import numpy as np
 import PIL.Image
 
 from handkb.imaging.crop import Image
 from handkb.imaging.photo import Photo
+from handkb.imaging.strokes import with_lines
 from handkb.support.errors import InputError
 
 CANVAS_PX, PAINT = 720, (122, 79, 208)
@@ -47,7 +47,7 @@ def painted(image: Image, strokes: str) -> Image:
     except (ValueError, TypeError, OverflowError) as error:
         raise InputError("the paint cannot be read; reload the page") from error
     lines = [line.clip(-CANVAS_PX, 2 * CANVAS_PX) for line in lines]
-    return np.asarray(cv2.polylines(image.copy(), lines, False, PAINT, _brush_px(image), cv2.LINE_AA))
+    return with_lines(image, lines, PAINT, _brush_px(image))
 
 
 def _brush_px(image: Image) -> int:

@@ -8,7 +8,6 @@ each placement a turn about the wrist, a shift and a growth. Rows may end before
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import cv2
 import numpy as np
 from jaxtyping import Float
 
@@ -18,6 +17,7 @@ from handkb.hand.camera import Camera
 from handkb.hand.conventions import joint_map
 from handkb.hand.kinematics import KEYPOINT_BONES, similarities
 from handkb.hand.rig import PosedSkeleton, Rig
+from handkb.hand.rotations import rotation_matrices
 from handkb.hand.skeleton import BONE_VALUES, Side, reflection
 
 Placements = Sequence[Float[np.ndarray, "4 4"]]
@@ -65,7 +65,7 @@ def solve(
 
 
 def _moved(placement: Float[np.ndarray, "4 4"], step: Float[np.ndarray, "7"]) -> Float[np.ndarray, "4 4"]:
-    linear = np.exp(step[6]) * cv2.Rodrigues(step[:3])[0] @ placement[:3, :3]
+    linear = np.exp(step[6]) * rotation_matrices(step[:3]) @ placement[:3, :3]
     return affine(linear, placement[:3, 3] + np.linalg.norm(linear[0]) * step[3:6])
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import product
 
-import cv2
 import numpy as np
 import PIL.Image
 import PIL.ImageDraw
@@ -16,7 +15,9 @@ from handkb.export.colours import legend, radius_colours
 from handkb.hand.rig import Rig
 from handkb.hand.skeleton import KEYPOINT_PARENTS, reflection
 from handkb.imaging.crop import Crop, Image
+from handkb.imaging.pixels import contiguous
 from handkb.imaging.raster import Light, draw_mesh, shade, vertex_normals
+from handkb.imaging.strokes import with_lines
 from handkb.support.errors import InputError
 from handkb.track.tracker import TrackedHand
 
@@ -59,15 +60,15 @@ def draw_hands(frame: Image, hands: Sequence[Hand | TrackedHand], bgr: bool = Fa
             sizes = ("{} x {}".format(*size) for size in (hand.camera.picture_px, frame.shape[1::-1]))
             raise InputError("the hand was found in a picture of {}, but this one is {}".format(*sizes))
     if plain:
-        rgb, identities = frame[..., ::-1] if bgr else frame, [each[0] for each in hands if not isinstance(each, Hand)]
-        rgb[:] = overlay(np.ascontiguousarray(rgb), plain, identities)
+        order, identities = -1 if bgr else 1, [each[0] for each in hands if not isinstance(each, Hand)]
+        frame[:] = contiguous(np.asarray(overlay(contiguous(frame[..., ::order]), plain, identities))[..., ::order])
     return frame
 
 
 def preview(image: Image, hands: Sequence[TrackedHand], mirror: bool) -> PIL.Image.Image:
     """A live frame's `overlay`, with identities. With `mirror`, the scene is shown as a mirror would show it."""
     shown = [replace(hand, mirrored=mirror) for _, hand in hands]
-    return overlay(np.ascontiguousarray(image[:, ::-1] if mirror else image), shown, list(dict(hands)))
+    return overlay(contiguous(image[:, ::-1] if mirror else image), shown, list(dict(hands)))
 
 
 def _as_given(hand: Hand, points_px: np.ndarray) -> np.ndarray:
@@ -100,7 +101,7 @@ def _caption(picture: PIL.Image.Image, hands: Sequence[Hand], numbers: Sequence[
         draw.text((x, y), text, "white", font, anchor="mm", stroke_width=max(1, size // 10), stroke_fill="black")
 
 
-SIZE = 420
+SIZE, BONE_PX = 420, 3
 COLOURS = ((0, 114, 178), (230, 159, 0), (0, 158, 115), (204, 121, 167), (213, 94, 0))
 """Okabe and Ito's, which colour-blind readers can tell apart."""
 
@@ -121,7 +122,7 @@ def _row(image: Image, hand: Hand, rig: Rig) -> Image:
     around = hand.joints_m[:, across]
     sideways = (members_m[..., across] - (around.min(0) + around.max(0)) / 2) / (0.675 * np.ptp(around, axis=0).max())
     for canvas, skeletons in ((front, crop.from_photo(hand.camera.project(members_m))), (side, sideways)):
-        for number, points in enumerate(((skeletons + 1) * SIZE / 2 * 16).round().astype(np.int32)):
-            bones = list(np.stack([points, points[list(KEYPOINT_PARENTS)]], 1))
-            cv2.polylines(canvas, bones, False, COLOURS[number % len(COLOURS)], 2, cv2.LINE_AA, shift=4)
+        for number, points_px in enumerate(((skeletons + 1) * SIZE / 2).clip(-SIZE, 2 * SIZE)):
+            bones = np.stack([points_px, points_px[list(KEYPOINT_PARENTS)]], 1)
+            canvas[:] = with_lines(canvas, bones, COLOURS[number % len(COLOURS)], BONE_PX)
     return np.hstack([front, side])

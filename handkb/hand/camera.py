@@ -1,21 +1,21 @@
 """A camera and its lens, with OpenCV's axes: x right, y down, z forward. The top-left pixel's centre is (0, 0)."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-import cv2
 import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
+from handkb.hand.lens import distorted, undistorted
 from handkb.support.errors import InputError
 
 SAME_SHAPE = 0.01
 """Two pictures whose widths over their heights differ by less than this share are one picture at two sizes."""
 MIN_FOCAL, MAX_OFF_CENTRE, MAX_ASPECT = 0.15, 0.1, 2.3
 """Of whole pictures: the least focal length and the principal point's offset, over their size; their shape."""
-_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6)
-"""OpenCV's own five steps do not undo a wide lens near the picture's edge."""
 
 
 @dataclass(frozen=True)
@@ -92,29 +92,25 @@ class Camera:
             )
 
     def project(self, points_m: Float[np.ndarray, "*n 3"]) -> Float[np.ndarray, "*n 2"]:
-        if self.distortion:
-            lens, points = cv2.fisheye if self.fisheye else cv2, points_m.reshape(-1, 1, 3).astype(float)
-            pixels = lens.projectPoints(points, np.zeros(3), np.zeros(3), self.matrix, np.array(self.distortion))[0]
-            return np.reshape(pixels, (*points_m.shape[:-1], 2))
-        return points_m[..., :2] / points_m[..., 2:] * [self.fx, self.fy] + [self.cx, self.cy]
+        rays = points_m[..., :2] / points_m[..., 2:]
+        return self._through_lens(distorted, rays) * [self.fx, self.fy] + [self.cx, self.cy]
 
     def normalise(self, points_px: Float[np.ndarray, "*n 2"]) -> Float[np.ndarray, "*n 2"]:
         """Where the pixels' rays meet the plane z = 1."""
-        if self.distortion:
-            points, lens = np.reshape(points_px, (-1, 1, 2)).astype(float), np.array(self.distortion)
-            if self.fisheye:
-                return np.reshape(cv2.fisheye.undistortPoints(points, self.matrix, lens), np.shape(points_px))
-            points_px = np.reshape(
-                cv2.undistortImagePoints(points, self.matrix, lens, None, _UNTIL), np.shape(points_px)
-            )
-        return (points_px - np.array([self.cx, self.cy])) / [self.fx, self.fy]
+        return self._through_lens(undistorted, (points_px - np.array([self.cx, self.cy])) / [self.fx, self.fy])
+
+    def _through_lens(self, way: Callable[..., np.ndarray], points: np.ndarray) -> np.ndarray:
+        if not self.distortion:
+            return points
+        moved = way(np.ascontiguousarray(points, float).view(complex), self.distortion, self.fisheye)
+        return np.concatenate([moved.real, moved.imag], -1)
 
     def facing(self, point_px: Float[np.ndarray, "2"]) -> Float[np.ndarray, "3 3"]:
         """The rotation from a camera that has turned to look straight at this pixel, into this camera."""
-        z = np.append(self.normalise(point_px), 1.0)
-        z /= np.linalg.norm(z)
-        across = z[:2] / (1 + z[2])
-        return np.vstack([np.column_stack([np.eye(2) - np.outer(z[:2], across), z[:2]]), [-z[0], -z[1], z[2]]])
+        ray = *self.normalise(point_px).tolist(), 1.0
+        x, y, z = (each / math.hypot(*ray) for each in ray)
+        xx, xy, yy = x * x / (1 + z), x * y / (1 + z), y * y / (1 + z)
+        return np.array([[1 - xx, -xy, x], [-xy, 1 - yy, y], [-x, -y, z]])
 
     def locate(self, points_m: Float[np.ndarray, "n 3"], points_px: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, "3"]:
         """The translation that brings the points nearest to their pixels' rays."""

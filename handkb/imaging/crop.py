@@ -3,22 +3,26 @@
 Pixel coordinates put the centre of the top-left pixel at (0, 0). Crop coordinates run from -1 to 1, edge to edge.
 """
 
+import cmath
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 
-import cv2
 import numpy as np
+import PIL.Image
+import PIL.ImageDraw
 from jaxtyping import Float, UInt8
 
+from handkb.imaging.pixels import Border, Image, reduced, warped
+from handkb.imaging.strokes import stroke
 from handkb.support.errors import InputError
 
 CROP_SIZE = 224
-Image = UInt8[np.ndarray, "height width 3"]
 
 SKIN_RGB = (0.97, 0.73, 0.6)
-_PALM_AND_FIRST_JOINTS = [0, 1, 2, 3, 5, 6, 9, 10, 13, 14, 17, 18]
+_PALM_AND_FIRST_JOINTS = itemgetter(0, 1, 2, 3, 5, 6, 9, 10, 13, 14, 17, 18)
 
 
 @dataclass(frozen=True)
@@ -55,15 +59,17 @@ class Crop:
     @classmethod
     def around(cls, keypoints_px: Float[np.ndarray, "21 2"], mirrored: bool = False) -> "Crop":
         """The upright crop that the landmark network was trained on: fingers up, twice the palm's extent."""
-        knuckles = (keypoints_px[5] + 2 * keypoints_px[9] + keypoints_px[13]) / 4
-        unit = cls((0.0, 0.0), 2.0, upright_angle(keypoints_px[0], knuckles))
-        turned = unit.from_photo(keypoints_px)
-        low, high = turned[_PALM_AND_FIRST_JOINTS].min(0), turned[_PALM_AND_FIRST_JOINTS].max(0)
-        centre = (low + high) / 2 - [0, 0.1 * (high - low)[1]]
+        points = [complex(x, y) for x, y in keypoints_px.tolist()]  # On 21 points, Python is faster than NumPy.
+        up = (points[5] + 2 * points[9] + points[13]) / 4 - points[0]
+        turn = cmath.rect(1, angle_rad := math.atan2(up.real, -up.imag))
+        turned = [point / turn for point in points]
+        xs, ys = [each.real for each in turned], [each.imag for each in turned]
+        (left, right), (top, bottom) = ((min(palm), max(palm)) for palm in map(_PALM_AND_FIRST_JOINTS, (xs, ys)))
+        x, y = (left + right) / 2, (top + bottom) / 2 - 0.1 * (bottom - top)
         # Fingers that point sideways from a foreshortened palm must stay inside as well.
-        size = max(2 * (high - low).max(), 2.1 * np.abs(turned - centre).max(), 4.0)
-        x, y = unit.to_photo(centre)
-        return cls((float(x), float(y)), float(size), unit.angle_rad, mirrored)
+        reach = max(max(xs) - x, x - min(xs), max(ys) - y, y - min(ys))
+        size_px, centre = max(2 * (right - left), 2 * (bottom - top), 2.1 * reach, 4.0), complex(x, y) * turn
+        return cls((centre.real, centre.imag), size_px, angle_rad, mirrored)
 
     @classmethod
     def level(cls, points_px: Float[np.ndarray, "n 2"], margin: float) -> "Crop":
@@ -85,42 +91,36 @@ class Crop:
 
     def moved(self, turn_rad: float = 0.0, zoom: float = 1.0, shift: tuple[float, float] = (0.0, 0.0)) -> "Crop":
         """Turned, `zoom` times as wide, and shifted in its own coordinates."""
-        x, y = self.to_photo(np.array(shift))
+        across = -shift[0] if self.mirrored else shift[0]
+        centre = complex(*self.centre_px) + complex(across, shift[1]) * cmath.rect(self.size_px / 2, self.angle_rad)
         size_px, angle_rad = self.size_px * zoom, self.angle_rad + turn_rad
-        return replace(self, centre_px=(float(x), float(y)), size_px=size_px, angle_rad=angle_rad)
+        return replace(self, centre_px=(centre.real, centre.imag), size_px=size_px, angle_rad=angle_rad)
 
     def flipped(self) -> "Crop":
         return replace(self, mirrored=not self.mirrored)
 
     def cut(self, image: Image, size: int = CROP_SIZE, replicate: bool = True) -> Image:
         """Resample the photo. Beyond its edge the last pixel repeats, or else it is black."""
-        reduction = int(min(self.size_px / size, *image.shape[:2]))
-        linear = self.axes * (self.size_px / size)
-        origin = self.to_photo(np.full(2, 1 / size - 1))
-        if reduction >= 2:  # Bilinear sampling alone would alias.
-            image, corner = self._reduced(image, reduction)
-            linear, origin = linear / reduction, (origin - corner + 0.5) / reduction - 0.5
-        border = cv2.BORDER_REFLECT if self.reflected else cv2.BORDER_REPLICATE
-        pixels = cv2.warpAffine(
-            image,
-            np.column_stack([linear, origin]),
-            (size, size),
-            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-            borderMode=border if replicate else cv2.BORDER_CONSTANT,
-        )
+        step, (x, y) = float(self.size_px / size), map(float, self.centre_px)
+        if (factor := int(min(step, *image.shape[:2]))) >= 2:  # Bilinear sampling alone would alias.
+            image, left, top = self._reduced(image, factor)
+            step, x, y = step / factor, (x - left + 0.5) / factor - 0.5, (y - top + 0.5) / factor - 0.5
+        rows = zip((self.axes * step).tolist(), (x, y), strict=True)
+        matrix = [(by_x, by_y, centre - (by_x + by_y) * (size - 1) / 2) for (by_x, by_y), centre in rows]
+        border: Border = "black" if not replicate else "reflect" if self.reflected else "repeat"
+        pixels = warped(image, matrix, size, border)
         return skin_tinted(pixels) if self.tinted else pixels
 
-    def _reduced(self, image: Image, factor: int) -> tuple[Image, np.ndarray]:
-        """The part of the photo under the crop, averaged in blocks of `factor`, and its top-left pixel."""
-        extent = np.array(image.shape[1::-1])
-        reach = np.abs(self.axes).sum(1) * self.size_px / 2 + factor
-        low = np.clip(self.centre_px - reach, 0, extent - factor).astype(int)
-        blocks = np.maximum((np.minimum(self.centre_px + reach, extent) - low) // factor, 1).astype(int)
-        high = low + blocks * factor
-        part = image[low[1] : high[1], low[0] : high[0]]
-        if factor > 4:  # Sixteen pixels of a block are enough, and spare reading all of a large photo.
-            part = cv2.resize(part, (2 * blocks).tolist(), interpolation=cv2.INTER_LINEAR)
-        return cv2.resize(part, blocks.tolist(), interpolation=cv2.INTER_AREA), low
+    def _reduced(self, image: Image, factor: int) -> tuple[np.ndarray, int, int]:
+        """The part of the photo under the crop, averaged in blocks of `factor`, and its top-left pixel's x and y."""
+        reach = (abs(math.cos(self.angle_rad)) + abs(math.sin(self.angle_rad))) * self.size_px / 2 + factor
+
+        def span(centre: float, extent: int) -> slice:
+            low = int(min(max(centre - reach, 0), extent - factor))
+            return slice(low, low + factor * max(int((min(centre + reach, extent) - low) // factor), 1))
+
+        columns, rows = map(span, self.centre_px, image.shape[1::-1])
+        return reduced(image[rows, columns], factor), columns.start, rows.start
 
 
 def flipped_box(box: Sequence[float], image: Image) -> tuple[float, float, float, float]:
@@ -132,14 +132,8 @@ def flipped_box(box: Sequence[float], image: Image) -> tuple[float, float, float
 
 def skin_tinted(image: Image) -> Image:
     """Each pixel's brightest channel, in the colour of skin."""
-    red, green, blue = cv2.split(image)
-    brightest = cv2.max(cv2.max(red, green), blue)
-    return cv2.merge([cv2.convertScaleAbs(brightest, alpha=share) for share in SKIN_RGB])
-
-
-def upright_angle(wrist_px: np.ndarray, knuckle_px: np.ndarray) -> float:
-    x, y = knuckle_px - wrist_px
-    return float(np.arctan2(x, -y))
+    brightest = np.maximum(np.maximum(image[..., 0], image[..., 1]), image[..., 2])
+    return np.outer(np.arange(256), SKIN_RGB).round().astype(np.uint8).take(brightest, 0)
 
 
 FINGER_WIDTH = 0.09
@@ -151,9 +145,18 @@ def silhouette(
     keypoints_px: Float[np.ndarray, "21 2"], shape: tuple[int, ...], width: float = FINGER_WIDTH
 ) -> UInt8[np.ndarray, "height width"]:
     """A rough silhouette: 1 on the palm and along the fingers, and 0 elsewhere, in a picture of this shape."""
-    points, mask = keypoints_px.round().astype(np.int32), np.zeros(shape[:2], np.uint8)
-    palm, thickness = cv2.convexHull(points[_PALM]), max(round(width * Crop.around(keypoints_px).size_px), 1)
-    cv2.fillConvexPoly(mask, palm, 1)
-    cv2.polylines(mask, [palm], True, 1, thickness)
-    cv2.polylines(mask, list(points[1:].reshape(5, 4, 2)), False, 1, thickness)
-    return mask
+    points, thickness = keypoints_px.round(), round(width * Crop.around(keypoints_px).size_px)
+    draw = PIL.ImageDraw.Draw(mask := PIL.Image.new("L", (shape[1], shape[0])))
+    edges = _hull_edges(points[_PALM])
+    for edge in edges:
+        draw.polygon([*edge.ravel().tolist(), *points[0].tolist()], 1)
+    for line in (*edges, *points[1:].reshape(5, 4, 2)):
+        stroke(draw, line, 2 * ((thickness + 1) // 2) + 1 if thickness > 1 else 1, 1)
+    return np.array(mask)
+
+
+def _hull_edges(points: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, "edges 2 2"]:
+    """The pairs of points that have all the others on one side."""
+    x, y = (points - points[:, None]).transpose(2, 0, 1)
+    is_edge = (x[..., None] * y[:, None] >= y[..., None] * x[:, None]).all(-1) & ((x != 0) | (y != 0))
+    return points[np.argwhere(is_edge)]

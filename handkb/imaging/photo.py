@@ -12,14 +12,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
-import cv2
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
 from pi_heif import register_heif_opener
 from PIL.ExifTags import IFD, Base
 
-from handkb.imaging.crop import Image
+from handkb.imaging.pixels import Image, amplified, contiguous
 from handkb.support.errors import MAX_PHOTO_BYTES, MAX_PHOTO_PIXELS, InputError, check_bytes, check_pixels, unreadable
 from handkb.support.threads import SharedSetting
 
@@ -54,7 +53,7 @@ class Photo:
 
     def flipped(self) -> "Photo":
         """Its mirror image."""
-        return replace(self, pixels=cv2.flip(self.pixels, 1))
+        return replace(self, pixels=contiguous(self.pixels[:, ::-1]))
 
 
 PhotoLike = str | os.PathLike[str] | PIL.Image.Image | np.ndarray | Photo
@@ -66,7 +65,7 @@ def read_photo(source: PhotoLike, bgr: bool = False) -> Photo:
         return source
     if isinstance(source, np.ndarray):
         pixels = _array_as_rgb(source)
-        return Photo(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if bgr else pixels)
+        return Photo(contiguous(pixels[..., ::-1] if bgr else pixels))
     if isinstance(source, PIL.Image.Image):
         with _decoding(name := getattr(source, "filename", "") or "the PIL image"):
             check_pixels(name, *source.size, MAX_PHOTO_PIXELS)
@@ -176,10 +175,10 @@ def _as_rgb(image: PIL.Image.Image) -> Image:
         image = _through_its_profile(image)
     pixels, rows = np.empty((image.height, image.width, 3), np.uint8), max(_STRIP_PIXELS // image.width, 1)
     for top in range(0, image.height, rows):  # Converting it whole would take several copies of a large photo.
-        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        strip = image.crop((0, top, image.width, min(top + rows, image.height))) if rows < image.height else image
         if strip.has_transparency_data:
             strip = PIL.Image.alpha_composite(PIL.Image.new("RGBA", strip.size, "white"), strip.convert("RGBA"))
-        pixels[top : top + rows] = np.asarray(strip.convert("RGB"))
+        pixels[top : top + rows] = np.asarray(strip if strip.mode == "RGB" else strip.convert("RGB"))
     return pixels
 
 
@@ -192,7 +191,7 @@ def _array_as_rgb(array: np.ndarray) -> Image:
     if array.size == 0 or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
         advice = "; for channels first, use transpose(1, 2, 0)" if array.ndim == 3 and len(array) in (1, 3, 4) else ""
         raise InputError(f"the image array has shape {array.shape}; expected (height, width, 3) in RGB order{advice}")
-    return np.ascontiguousarray(array) if array.shape[2:] == (3,) else _as_rgb(PIL.Image.fromarray(array))
+    return array if array.shape[2:] == (3,) else _as_rgb(PIL.Image.fromarray(array))
 
 
 def _eight_bit(grey: np.ndarray, mode: str) -> np.ndarray:
@@ -220,8 +219,8 @@ def brightened(image: Image) -> Image:
     The gain starts from 1, so a video's does not jump.
     """
     step = max(max(image.shape) // _SAMPLES_A_SIDE, 1)
-    sample = image[::step, ::step]
+    sample = contiguous(image[::step, ::step])
     if np.count_nonzero(sample >= WHITE) >= BRIGHT_SHARE * sample.size:
         return image
     gain = min(WHITE / max(float(np.quantile(sample, 1 - BRIGHT_SHARE)), 1), MAX_GAIN)
-    return cv2.GaussianBlur(cv2.convertScaleAbs(image, alpha=gain), (0, 0), BLUR_PX * gain)
+    return amplified(image, gain, BLUR_PX * gain)

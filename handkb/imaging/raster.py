@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
+import PIL.Image
 from jaxtyping import Float, Int
 
 from handkb.imaging.crop import Image
@@ -56,13 +56,22 @@ def draw_mesh(
     size = np.ceil((high - low) * min(oversampling, _MAX_SIDE / (high - low).max())).astype(int)
     points = (points_px - low + 0.5) * (size / (high - low)) - 0.5
     rgba = opacity * np.column_stack([colours.clip(0, 255), np.full(len(colours), 255)])
-    layer = cv2.convertScaleAbs(rasterise(points, depths_m, faces, rgba, size))
-    resampling = cv2.INTER_AREA if size[0] >= (high - low)[0] else cv2.INTER_LINEAR
-    layer = cv2.resize(layer, (high - low).tolist(), interpolation=resampling)
+    drawn = rasterise(points, depths_m, faces, rgba, size)
+    drawn += 0.5
+    # In Pillow's mode RGBa, as here, the colours are already multiplied by their opacity.
+    layer = PIL.Image.frombytes("RGBa", size.tolist(), drawn.astype(np.uint8))
+    layer = layer.resize((high - low).tolist(), _resampling(size[0] / (high - low)[0]))
     window = result[low[1] : high[1], low[0] : high[0]]
-    kept = cv2.multiply(window, cv2.cvtColor(255 - layer[..., 3], cv2.COLOR_GRAY2RGB), scale=1 / 255)
-    window[:] = cv2.add(kept, cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB))
+    (picture := PIL.Image.fromarray(window)).paste(layer, mask=layer)
+    window[:] = picture
     return result
+
+
+def _resampling(shrinking: float) -> PIL.Image.Resampling:
+    """The filter that is nearest to the mean over a pixel's area. Pillow's box counts only whole pixels."""
+    if shrinking < 1:
+        return PIL.Image.Resampling.BILINEAR
+    return PIL.Image.Resampling.HAMMING if shrinking % 1 else PIL.Image.Resampling.BOX
 
 
 def rasterise(

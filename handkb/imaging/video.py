@@ -2,18 +2,19 @@
 
 import logging
 import re
+import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
-from handkb.imaging.crop import Image
+from handkb.imaging.latest import latest
+from handkb.imaging.pixels import Image, contiguous
 from handkb.imaging.truncation import is_cut
 from handkb.support.errors import MAX_FRAME_PIXELS, MAX_FRAMES, InputError, check_pixels, unreadable
 from handkb.support.files import atomic
@@ -28,8 +29,9 @@ _PHOTO_START = re.compile(
 )
 _SLACK_S = 0.5
 """A whole video may end this much, and a frame, before its header says."""
-_FIRST_FRAME_S = 3.0
-"""A webcam that has just been opened may fail for this long."""
+_PATIENCE_S = 10.0
+"""A webcam may take this long to open and to send a frame."""
+_WEBCAM_PX, _WEBCAM_RATE = (640, 480), 30
 _log = logging.getLogger(__name__)
 
 
@@ -56,19 +58,34 @@ def read_video(path: str | Path, mirrored: bool = False) -> Iterator[Frame]:
     """
     with _opened(Path(path)) as (container, stream):
         first_s, last_s, step_s = None, -np.inf, 1 / float(stream.guessed_rate or 30)
+        upright = upright_pixels(path, stream, mirrored)
         for number, frame in enumerate(_decoded(path, container, stream), 1):
-            width = max(round(frame.width * (stream.sample_aspect_ratio or 1)), 1)
-            _check_size(path, number, width, frame.height)
+            _check_size(path, number, frame.width, frame.height)
             stamp = frame.dts if container.format.name == "avi" else frame.pts  # AVI stores no time of showing.
             stamp_s = -np.inf if stamp is None else float(stamp * stream.time_base)
             last_s = stamp_s if stamp_s > last_s + _TICK else max(last_s + step_s, 0)
-            if first_s is None:
-                first_s, reflected = last_s, _is_reflected(frame)
-            pixels = frame.to_ndarray(format="rgb24", width=width)
-            pixels = np.rot90(pixels[::-1] if reflected else pixels, round(frame.rotation / 90))
-            yield Frame(np.ascontiguousarray(pixels[:, ::-1] if mirrored else pixels), last_s - first_s)
+            first_s = last_s if first_s is None else first_s
+            yield Frame(upright(frame), last_s - first_s)
         if first_s is None:
             raise InputError(f"{path}: the video has no frame")
+
+
+def upright_pixels(name: str | Path, stream: Any, mirrored: bool = False) -> Callable[[Any], Image]:
+    """Returns a function from each of a PyAV stream's frames to its RGB pixels, as a player shows them."""
+    from av.video.reformatter import VideoReformatter
+
+    converter, reflected = VideoReformatter(), None  # A frame's own converter would be set up anew each time.
+
+    def upright(frame: Any) -> Image:
+        nonlocal reflected
+        reflected = _is_reflected(frame) if reflected is None else reflected
+        width = max(round(frame.width * (stream.sample_aspect_ratio or 1)), 1)
+        check_pixels(name, width, frame.height, MAX_FRAME_PIXELS)
+        pixels = converter.reformat(frame, width, format="rgb24").to_ndarray()
+        pixels = np.rot90(pixels[::-1] if reflected else pixels, round(frame.rotation / 90))
+        return contiguous(pixels[:, ::-1] if mirrored else pixels)
+
+    return upright
 
 
 def _is_reflected(frame: Any) -> bool:
@@ -115,47 +132,75 @@ def count_frames(path: Path) -> int:
 
 
 def read_camera(index: int, size_px: tuple[int, int] | None = None) -> Iterator[Frame]:
-    """Yield a webcam's frames as it sees them, not mirrored, until it stops. It is an `InputError` if none comes.
+    """Yield a webcam's newest frame each time, not mirrored, until it stops. It is an `InputError` if none comes.
 
     Args:
         index: The webcam's number, from 0.
-        size_px: The width and height to ask for, such as `Camera.size_px`. A webcam that lacks it gives its nearest.
+        size_px: The width and height to ask for, such as `Camera.size_px`; by default 640 x 480. A webcam that lacks
+            it gives another.
     """
-    capture = cv2.VideoCapture(index)
-    try:
-        if not capture.isOpened():
-            raise InputError(f"camera {index}: cannot be opened; is it connected, allowed, and not in use?")
-        if size_px:
-            capture.set(cv2.CAP_PROP_FRAME_WIDTH, size_px[0])
-            capture.set(cv2.CAP_PROP_FRAME_HEIGHT, size_px[1])
-        capture.set(cv2.CAP_PROP_BUFFERSIZE, 1)
+    time_s = None
+    with closing(latest(_captured(index, size_px or _WEBCAM_PX), _PATIENCE_S)) as frames:
+        for frame in frames:
+            time_s = frame.time_s
+            yield frame
+    if time_s is None:
+        raise InputError(f"camera {index}: opens, but sends no frame; is it allowed, and not in use?")
+    _log.warning(f"camera {index}: stopped sending frames after {time_s:.1f} s")
+
+
+def _captured(index: int, size_px: tuple[int, int]) -> Iterator[Frame]:
+    import av
+
+    with _opened_camera(index, size_px) as container, suppress(av.FFmpegError):
+        upright = upright_pixels(f"camera {index}", container.streams.video[0])
         started_s = time.perf_counter()  # On Windows, `time.monotonic` ticks only every 16 ms.
-        while not (read := capture.read())[0]:
-            if time.perf_counter() - started_s > _FIRST_FRAME_S:
-                raise InputError(f"camera {index}: opens, but sends no frame; is it allowed, and not in use?")
-            time.sleep(0.05)
-        while read[0]:
-            time_s = time.perf_counter() - started_s
-            yield Frame(cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB), time_s)
-            read = capture.read()
-        _log.warning(f"camera {index}: stopped sending frames after {time_s:.1f} s")
-    finally:
-        capture.release()
+        while True:
+            try:
+                for frame in container.decode(video=0):
+                    yield Frame(upright(frame), time.perf_counter() - started_s)
+                return
+            except (av.BlockingIOError, av.InvalidDataError):  # macOS has no frame yet; or one JPEG came damaged.
+                time.sleep(0.002)
+
+
+def _opened_camera(index: int, size_px: tuple[int, int]) -> Any:
+    """Linux gives the nearest size and rate. macOS and Windows refuse those that the webcam lacks."""
+    import av
+    import av.device
+
+    driver, name = {"darwin": "avfoundation", "win32": "dshow"}.get(sys.platform, "v4l2"), f"/dev/video{index}"
+    if driver == "avfoundation":
+        name = f"{index}:none"
+    elif driver == "dshow":
+        with suppress(av.FFmpegError, IndexError):
+            webcams = [each for each in av.device.enumerate_input_devices(driver) if "video" in each.media_types]
+            name = f"video={webcams[index].name}"
+    size, rate = {"video_size": "{}x{}".format(*size_px)}, {"framerate": str(_WEBCAM_RATE)}
+    for options in (size | rate, size, rate, {}):
+        with suppress(av.FFmpegError):
+            return av.open(name, format=driver, container_options=options)
+    raise InputError(f"camera {index}: cannot be opened; is it connected, allowed, and not in use?")
 
 
 @contextmanager
 def video_writer(path: Path) -> Iterator[Callable[[Frame], None]]:
-    """An MP4 file that browsers play. It keeps each frame's time, and appears only when it is whole."""
+    """An MP4 file that browsers play. It keeps each frame's time, and appears only when it is whole.
+
+    FFmpeg chooses the encoder: x264, or OpenH264 in a build without GPL code.
+    """
     import av
 
     with atomic(path) as temporary, av.open(f"file:{temporary}", "w", "mp4", {"movflags": "+faststart"}) as container:
-        stream = container.add_stream("libx264", 30, {"preset": "veryfast", "crf": "21", "bf": "0"})
+        stream = container.add_stream("h264", 30, {"preset": "veryfast", "crf": "21", "bf": "0"})
         codec, numbers = stream.codec_context, count()
         codec.pix_fmt, codec.time_base = "yuv420p", _TICK
 
         def write(frame: Frame) -> None:
             height, width = frame.pixels.shape[:2]
-            even = np.pad(frame.pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
+            even = frame.pixels
+            if height % 2 or width % 2:
+                even = np.pad(even, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
             if not next(numbers):
                 codec.height, codec.width = even.shape[:2]
             picture = av.VideoFrame.from_ndarray(even, "rgb24")

@@ -1,13 +1,13 @@
 """Frames as they happen: from a network camera, from a file at its own pace, and always the newest."""
 
 import logging
-import threading
 import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from handkb.imaging.video import Frame
+from handkb.imaging.latest import latest
+from handkb.imaging.video import Frame, upright_pixels
 from handkb.support.errors import MAX_FRAME_PIXELS, InputError
 
 SCHEMES = ("http", "https", "rtsp", "rtmp")
@@ -49,13 +49,10 @@ def read_address(address: str) -> Iterator[Frame]:
         with av.open(parts.geturl(), container_options=_OPTIONS, timeout=TIMEOUT_S) as container:
             if not container.streams.video:
                 raise InputError(f"{name}: sends no video")
-            container.streams.video[0].codec_context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
-            started_s = time.perf_counter()
+            (stream := container.streams.video[0]).codec_context.options = {"max_pixels": str(MAX_FRAME_PIXELS)}
+            started_s, upright = time.perf_counter(), upright_pixels(name, stream)
             frames = (  # A camera's own stamps are often made up.
-                Frame(
-                    each.to_ndarray(format="rgb24"),
-                    each.time if container.duration else time.perf_counter() - started_s,
-                )
+                Frame(upright(each), each.time if container.duration else time.perf_counter() - started_s)
                 for each in container.decode(video=0)
             )
             for frame in paced(frames) if container.duration else frames:
@@ -86,37 +83,4 @@ def every(frames: Iterable[Frame]) -> Iterator[Arrival]:
 
 def newest(frames: Iterable[Frame]) -> Iterator[Arrival]:
     """Read in a thread, and yield the latest frame each time, so that a slow consumer never falls behind."""
-    changed, stop = threading.Condition(), threading.Event()
-    latest: list[Arrival] = []
-    ending: list[Exception | None] = []
-
-    def read() -> None:
-        failure = None
-        try:
-            for arrival in every(frames):
-                if stop.is_set():
-                    break
-                with changed:
-                    latest[:] = [arrival]
-                    changed.notify()
-        except Exception as error:  # It is raised again below, in the consumer's thread.
-            failure = error
-        with changed:
-            ending.append(failure)
-            changed.notify()
-
-    (reader := threading.Thread(target=read, daemon=True)).start()
-    try:
-        while True:
-            with changed:
-                while not (latest or ending):
-                    changed.wait(0.2)  # On Windows, Ctrl-C does not end a wait without a limit.
-                if not latest:
-                    break
-                arrival = latest.pop()
-            yield arrival
-    finally:
-        stop.set()
-        reader.join(1)
-    if failure := ending[0]:
-        raise failure
+    return latest(every(frames))

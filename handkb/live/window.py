@@ -1,4 +1,4 @@
-"""A window that shows the meshes on the live picture. It uses Python's own Tk, as our OpenCV has no windows."""
+"""A window that shows the meshes on the live picture. It uses Python's own Tk."""
 
 from collections.abc import Sequence
 

@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import cv2
 import numpy as np
 import onnxruntime
 from jaxtyping import Float
@@ -110,9 +109,8 @@ class Session:
 
 
 def as_planes(image: Image) -> Float[np.ndarray, "3 height width"]:
-    planes = np.empty((3, *image.shape[:2]), np.float32)
-    for plane, channel in zip(planes, cv2.split(image), strict=True):
-        np.multiply(channel, np.float32(1 / 255), out=plane)
+    planes = image.transpose(2, 0, 1).astype(np.float32, order="C")
+    planes *= np.float32(1 / 255)
     return planes
 
 

@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from jaxtyping import Float
 
 from handkb.hand.camera import Camera
 from handkb.hand.rig import HandMesh, Rig, euler_rotations
 from handkb.imaging.crop import Image
+from handkb.imaging.pixels import amplified
 from handkb.imaging.raster import Light, draw_mesh, shade, vertex_normals
-from handkb.train.data.backgrounds import random_background
 from handkb.train.rendering.poses import random_pose
 
 SKIN_TONES = np.array([(240, 205, 185), (222, 170, 135), (185, 128, 92), (135, 88, 60), (85, 56, 42)])
@@ -59,10 +58,13 @@ def photograph(
     x, y = random.normal(0, 0.55, 2)
     light = Light((x, y, -1.0), random.uniform(0.25, 0.5), random.uniform(0.5, 0.75), random.uniform(0.02, 0.12))
     colours = shade(colours, vertex_normals(vertices, faces), light)
-    background = random_background(random, scene.size) if background is None else background
+    if background is None:
+        from handkb.train.data.backgrounds import random_background  # It needs OpenCV, which the demo lacks.
+
+        background = random_background(random, scene.size)
     image = draw_mesh(background, scene.camera.project(vertices), vertices[:, 2], faces, colours)
     grain = random.normal(0, random.uniform(0.5, 3), image.shape)
-    return (cv2.GaussianBlur(image, (0, 0), random.uniform(0.3, 0.8)) + grain).clip(0, 255).astype(np.uint8)
+    return (amplified(image, 1, random.uniform(0.3, 0.8)) + grain).clip(0, 255).astype(np.uint8)
 
 
 def _with_forearm(hand: HandMesh) -> tuple[Float[np.ndarray, "v 3"], np.ndarray]:
