@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from jaxtyping import Float
 
 from handkb.estimate.solve import Placements, Rows, Term, collisions, solve
 from handkb.hand.rig import PosedSkeleton, Rig
+from handkb.hand.rotations import rotation_matrices
 from handkb.train.rendering.thumbs import MARGIN_M, free_thumb, step_sigmas
 
 SOLIDS = {
@@ -73,7 +73,7 @@ def _on_palm(rig: Rig, shape: np.ndarray, solid: Solid, random: np.random.Genera
     pose = _opened(np.array([0, 8, 4]), random)
     pose[0, :2] = np.radians([random.uniform(-25, 30), random.uniform(-10, 8)])
     skeleton = rig.within_limits(pose, shape)
-    turn = cv2.Rodrigues(random.normal([0, 0, -0.3], [0.15, 0.1, 0.25]))[0]
+    turn = rotation_matrices(random.normal([0, 0, -0.3], [0.15, 0.1, 0.25]))
     centre_m = skeleton.joints_m[9] * random.uniform(0.85, 1.1) + [random.normal(0, 0.2 * solid.radii_m[0]), 0, -0.1]
     solid, palm_m = solid._replace(centre_m=centre_m, turn=turn), rig.skin(skeleton)[rig.skinning[:, 0] > 0.5]
     for _ in range(5):
