@@ -116,7 +116,7 @@ class Camera:
         """The translation that brings the points nearest to their pixels' rays."""
         rays = self.normalise(points_px)
         rows = np.concatenate([np.broadcast_to(np.eye(2), (len(rays), 2, 2)), -rays[..., None]], -1)
-        return np.linalg.lstsq(rows.reshape(-1, 3), (rays * points_m[:, 2:] - points_m[:, :2]).ravel())[0]
+        return np.linalg.lstsq(rows.reshape(-1, 3), (rays * points_m[:, 2:] - points_m[:, :2]).ravel(), rcond=None)[0]
 
 
 CameraLike = Camera | ArrayLike
