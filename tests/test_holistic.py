@@ -2,6 +2,7 @@
 
 import io
 import struct
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -62,14 +63,14 @@ def saved(pose):
 
 @pytest.fixture
 def replaced(frames, tmp_path):
-    def replace(content):
+    def with_our_hands(content):
         (tmp_path / "own.pose").write_bytes(content)
         file = HolisticFile(tmp_path / "own.pose")
         for frame in frames:
             file.add(frame)
         return Pose.read(file.to_bytes())
 
-    return replace
+    return with_our_hands
 
 
 @pytest.mark.parametrize("scale", [1, 0.5])
@@ -101,6 +102,18 @@ def test_a_bystanders_hand_is_left_out_and_a_hand_without_any_body_is_kept(frame
     own.body.confidence[3] = 0
     confidences = replaced(saved(own)).body.confidence[:, 0, RIGHT]
     assert not confidences[0].any() and confidences[3].all()
+
+
+@pytest.mark.parametrize(("verdict", "kept"), [("reliable", False), ("uncertain", True)])
+def test_only_a_reliable_hand_replaces_one_that_lies_elsewhere(frames, tmp_path, verdict, kept):
+    own = holistic(frames)
+    own.body.data[1, 0, RIGHT, :2] += 150
+    (tmp_path / "own.pose").write_bytes(saved(own))
+    file = HolisticFile(tmp_path / "own.pose")
+    for frame in frames:
+        file.add(frame._replace(hands=[(n, replace(hand, verdict=verdict)) for n, hand in frame.hands]))
+    same = (Pose.read(file.to_bytes()).body.data.data == own.body.data.data).all((1, 2, 3))
+    assert list(same[:3]) == [False, kept, False]
 
 
 def test_a_file_of_another_rate_is_matched_by_time(frames, replaced):

@@ -28,6 +28,7 @@ class _Found(NamedTuple):
     landmarks: Float[np.ndarray, "21 4"]
     """As `landmarks_px` gives them, in the file's pixels."""
     reach_px: float
+    reliable: bool
 
 
 class HolisticFile:
@@ -68,7 +69,8 @@ class HolisticFile:
                 sizes = (" x ".join(map(str, size)) for size in (self._size_px, size_px))
                 raise InputError("{}: is of a picture of {} pixels, and the video has {}".format(self._path, *sizes))
             reach_px = REACH * x * hand.camera.fx * hand.length_m / hand.joints_m[0, 2]
-            self._found[-1].append(_Found(SIDES.index(hand.side), landmarks_px(hand) * [x, y, 1, 1], reach_px))
+            landmarks = landmarks_px(hand) * [x, y, 1, 1]
+            self._found[-1].append(_Found(SIDES.index(hand.side), landmarks, reach_px, hand.verdict == "reliable"))
 
     def to_bytes(self) -> bytes:
         frames = [self._found[number] for number in self._video_frames()]
@@ -112,7 +114,16 @@ class HolisticFile:
             alone = len(distances[n]) == 1 and np.isinf(distances[n]).all()  # Holistic lost the whole body.
             if (distance < 1 or alone) and n not in owners.values():
                 owners.setdefault((person, hands[n].side), n)
-        return {owner: hands[n].landmarks for owner, n in owners.items()}
+        return {owner: hands[n].landmarks for owner, n in owners.items() if self._takes(number, owner[0], hands[n])}
+
+    def _takes(self, number: int, person: int, hand: _Found) -> bool:
+        """A hand in doubt fills a gap, but replaces the file's own only if its middle lies within that one's span."""
+        own = self._hands[hand.side]
+        if hand.reliable or not self._confidences[number, person, own].any():
+            return True
+        own_px = self._points[number, person, own, :2]
+        apart_px = np.linalg.norm(hand.landmarks[:, :2].mean(0) - own_px.mean(0))
+        return bool(apart_px < np.linalg.norm(np.ptp(own_px, axis=0)) / 2)
 
     def _check_places(self, frames: list[list[_Found]]) -> None:
         nearest = np.array(
