@@ -6,10 +6,14 @@ from contextlib import suppress
 from itertools import starmap
 from pathlib import Path
 
-from handkb.cli.reporting import one_line, report
+from handkb.cli.reporting import WRONG_CALL, one_line, report
 from handkb.estimate.estimator import HandEstimator
+from handkb.estimate.finish import check_length
 from handkb.estimate.hand import Hand
+from handkb.export.job import Options
+from handkb.export.views_job import ViewsJob, rig_for
 from handkb.hand.camera import Camera
+from handkb.hand.camera_rig import Unit
 from handkb.hand.intrinsics import read_intrinsics
 from handkb.hand.skeleton import Side
 from handkb.imaging.photo import read_photo
@@ -22,7 +26,7 @@ from handkb.track.tracker import TrackedHand, Tracker
 
 
 def retarget(
-    source: str,
+    sources: list[str],
     /,
     urdf: Path,
     out: Path = Path("out"),
@@ -38,11 +42,16 @@ def retarget(
     device: str = "auto",
     smooth: bool = True,
     overwrite: bool = False,
-) -> None:
+    avoid_collisions: bool = True,
+    views: bool = False,
+    rig: Path | None = None,
+    rig_unit: Unit | None = None,
+    offset: tuple[float, ...] = (),
+) -> int:
     """Turn a hand into a robot hand's joint commands: STEM.robot.csv and STEM.robot.jsonl.
 
     Args:
-        source: A video, a photo, or a webcam's number. Ctrl-C ends a webcam's run, and keeps its files.
+        sources: A video, a photo, or a webcam's number; several with --views. Ctrl-C keeps a webcam's files.
         urdf: The robot. Only its hand's joints are commanded.
         out: The folder for the two files.
         tips: The fingertips' links, thumb first, or two jaws. A hand that dex-retargeting knows needs none.
@@ -58,22 +67,42 @@ def retarget(
         device: auto, cpu or cuda.
         smooth: In a video, filter out jitter. With --no-smooth each frame's hand is as it was read.
         overwrite: Replace files in OUT that are not handkb's unchanged result of the same source and robot hand.
+        avoid_collisions: Keep the collision shapes of the robot hand's links from passing through each other.
+        views: The sources are photos of one pose, or clips of one take. The files are named STEM.views.
+        rig: For --views, the calibrated cameras, as for predict. The wrist is then given in the rig's frame.
+        rig_unit: Of the rig's translations. By default millimetres, unless the file states one.
+        offset: For each clip after the first, how many seconds later it starts. By default the hand's motion tells.
     """
-    robot, camera, webcam = RobotHand(urdf, tips, wrist), read_intrinsics(intrinsics), source.isdecimal()
-    stem, live = f"camera-{source}" if webcam else Path(source).stem[:200], live or webcam
+    if not sources or (not views and (sources[1:] or rig or rig_unit or offset)):
+        report("retarget takes one source; several, and --rig and --offset, are for views of one hand: add --views")
+        return WRONG_CALL
+    if views and (live or any(map(str.isdecimal, sources))):
+        report("--views reads whole files before its first command, so it takes neither --live nor a webcam")
+        return WRONG_CALL
+    source, paths, webcam = sources[0], list(map(Path, sources)), sources[0].isdecimal()
+    robot, camera = RobotHand(urdf, tips, wrist, avoid_collisions), read_intrinsics(intrinsics)
+    cameras = rig_for(paths, rig, rig_unit)
+    stem, live = f"camera-{source}" if webcam else paths[0].stem[:200] + ".views" * views, live or webcam
     files = [out / f"{stem}.robot.{kind}" for kind in ("csv", "jsonl")]
-    claim = Claim(files, [Path(source), urdf, *robot.tips], overwrite=overwrite)
+    claim = Claim(files, [*paths, urdf, *robot.tips], [rig], overwrite=overwrite)
     estimator, length_m = HandEstimator(checkpoint, device), hand_length_mm and hand_length_mm / 1000
-    retargeter = Retargeter(robot, max_speed, estimator.rig)
+    retargeter = Retargeter(robot, max_speed, estimator.rig, cameras=cameras)
     commands: Iterable[Command]
-    if webcam or is_video(Path(source)):
+    if views:
+        options = Options(camera=camera, hand_length_m=check_length(length_m), mirrored=mirrored, smooth=smooth)
+        job = ViewsJob(estimator, checkpoint, paths, options, cameras, offsets_s=offset or None)
+        if job.is_video:
+            commands = retargeter.run(_one_hand(((frame.time_s, frame.hands) for frame in job.frames()), side))
+        else:
+            commands = [retargeter.still(_first(job.hands()[1], side))]
+    elif webcam or is_video(Path(source)):
         tracker = Tracker(estimator, camera=camera, hand_length_m=length_m, smooth=smooth)
         followed = _one_hand(_tracked(tracker, _frames(source, camera, mirrored), live), side)
         commands = starmap(retargeter.update, followed) if live else retargeter.run(followed)
     else:
         photo = read_photo(source)
         hands = estimator.predict(photo.flipped() if mirrored else photo, camera=camera, hand_length_m=length_m)
-        commands = [retargeter.still(next((hand for hand in hands if side in (None, hand.side)), None))]
+        commands = [retargeter.still(_first(hands, side))]
     count = lost = 0
     with (
         claim.writing() as folder,
@@ -84,13 +113,18 @@ def retarget(
         table = csv.writer(rows, lineterminator="\n")
         table.writerow(csv_header(robot.joint_names))
         for command in commands:
-            table.writerow(csv_row(command))
-            lines.write(line := json_line(command))
+            table.writerow(csv_row(command, bool(cameras)))
+            lines.write(line := json_line(command, bool(cameras)))
             count, lost = count + 1, lost + (command.status == "lost")
             if live:
                 print(line, end="", flush=True)
-    summary = f"{source}: {count} commands, {lost} of them holding for a lost hand -> {files[0]}"
+    summary = f"{' + '.join(sources)}: {count} commands, {lost} of them holding for a lost hand -> {files[0]}"
     report(summary) if live else print(one_line(summary))
+    return 0
+
+
+def _first(hands: list[Hand], side: Side | None) -> Hand | None:
+    return next((hand for hand in hands if side in (None, hand.side)), None)
 
 
 def _frames(source: str, camera: Camera | None, mirrored: bool) -> Iterator[Frame]:
@@ -105,7 +139,7 @@ def _tracked(tracker: Tracker, frames: Iterator[Frame], live: bool) -> Iterator[
 
 
 def _one_hand(
-    frames: Iterator[tuple[float, list[TrackedHand]]], side: Side | None
+    frames: Iterable[tuple[float, list[TrackedHand]]], side: Side | None
 ) -> Iterator[tuple[Hand | None, float]]:
     """A hand of the other side never takes the robot over, once the side is known."""
     followed = None

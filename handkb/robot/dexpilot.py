@@ -1,6 +1,8 @@
 """The joint positions at which a robot's digits copy a human's: DexPilot's objective, by dex-retargeting."""
 
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -9,6 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from handkb.hand.rig import PosedSkeleton, Rig
+from handkb.robot.collisions import Collisions, Gaps
 from handkb.robot.linkage import Linkage
 from handkb.robot.urdf import Joint
 from handkb.support.errors import DependencyError
@@ -22,6 +25,10 @@ STEADINESS, BENT = 2e-4, 0.02
 """The weight of a joint's change, which is low because commands are limited later; and a step towards a fist."""
 SIDEWAYS = 0.3
 """A robot's thumb is like a human's if at least this share of it points sideways, away from the fingers."""
+STEP, TRIES, SLACK_M = 0.25, 4, 0.001
+"""Gaps are taken to be linear over a step of this many radians. It is solved so many times at most, until no links
+overlap by more than the slack."""
+Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
 class DexPilot:
@@ -31,7 +38,7 @@ class DexPilot:
     knuckles, as a human's is, unless `wrist` names a link.
     """
 
-    def __init__(self, linkage: Linkage, wrist: str | None) -> None:
+    def __init__(self, linkage: Linkage, wrist: str | None, avoid_collisions: bool) -> None:
         knuckles_m, tips_m, curls = np.array(linkage.fingers()).swapaxes(0, 1)
         along_m = (tips_m - knuckles_m).mean(0)
         across = np.cross(along_m, curls.mean(0))
@@ -45,17 +52,47 @@ class DexPilot:
         thumb = linkage.thumb_m() @ self._axes
         self._shifted = np.array([[thumb[0] < SIDEWAYS * np.linalg.norm(thumb)] * 3, *[[0, 1, 0]] * len(tips_m)])
         """Along which axes each open tip differs by the robot's build: a finger's length, and a claw's whole thumb."""
-        self._linkage, self._last, self._solver = linkage, linkage.rest, _optimizer(linkage, wrist_m)
+        self._linkage, self._solver = linkage, _optimizer(linkage, wrist_m)
+        self._collisions = Collisions(linkage, avoid_collisions)
 
-    def solve(self, skeleton: PosedSkeleton, rig: Rig, within: Float[np.ndarray, "2 joints"]) -> np.ndarray:
-        """It starts from its last answer, and a pinch that has closed stays so until it clearly opens."""
-        vectors_m = self._targets_m(skeleton, rig) @ self._axes.T
-        low, high = self._linkage.low, self._linkage.high
-        start = self._last.clip(low + BENT * (high - low), high - BENT * (high - low))
-        self._solver.set_joint_limit(within.T)
-        found = self._solver.retarget(vectors_m.astype(np.float32), np.zeros(0), start.clip(*within))
-        self._last = np.asarray(found, float).clip(*within)
-        return self._last
+    def solve(
+        self, skeleton: PosedSkeleton, rig: Rig, within: Float[np.ndarray, "2 joints"], start: np.ndarray
+    ) -> np.ndarray:
+        """Move from `start` in steps that keep the links apart. A pinch stays closed until it clearly opens."""
+        vectors_m = (self._targets_m(skeleton, rig) @ self._axes.T).astype(np.float32)
+        step = STEP if self._collisions.pairs else np.inf
+        for _ in range(max(int(np.ceil(np.abs(within - start).max() / step)), 1)):
+            start, before = self._step(vectors_m, start, within.clip(start - step, start + step)), start
+            if np.abs(start - before).max() < 0.99 * step:
+                break
+        return start
+
+    def _step(self, vectors_m: np.ndarray, start: np.ndarray, within: Float[np.ndarray, "2 joints"]) -> np.ndarray:
+        """Minimise with the gaps taken as linear, and then take out the error of that by the least change.
+
+        Links that overlap at the start, as they may where the user has put the robot, go no deeper.
+        """
+        low, high, gaps = self._linkage.low, self._linkage.high, self._collisions.gaps(start)
+        guess = start.clip(low + BENT * (high - low), high - BENT * (high - low)).clip(*within)
+        objective, least_m = self._objective(vectors_m, guess), np.minimum(gaps.gaps_m, 0)
+        allowed_m = np.minimum(least_m, -SLACK_M)
+        for _ in range(TRIES):
+            guess = _minimum(objective, guess, within, gaps, least_m)
+            if ((gaps := self._collisions.gaps(guess)).gaps_m >= allowed_m).all():
+                return guess
+            objective, least_m = partial(_change, guess), allowed_m + SLACK_M / 2
+        shorter = (start + share * (guess - start) for share in (1 / 2, 1 / 4, 1 / 8))
+        return next((each for each in shorter if (self._collisions.gaps(each).gaps_m >= allowed_m).all()), start)
+
+    def _objective(self, vectors_m: np.ndarray, near: np.ndarray) -> Objective:
+        """The library counts the change from `near` in its gradient, but not in its value."""
+        theirs = self._solver.get_objective_function(vectors_m, np.zeros(0), near)
+
+        def objective(positions: np.ndarray) -> tuple[float, np.ndarray]:
+            value = theirs(positions, gradient := np.zeros(len(positions)))
+            return value + STEADINESS * np.square(positions - near).sum(), gradient
+
+        return objective
 
     def _targets_m(self, skeleton: PosedSkeleton, rig: Rig) -> Float[np.ndarray, "vectors 3"]:
         """Return DexPilot's vectors, between the fingertips and from the wrist to each, at the human's scale.
@@ -73,6 +110,25 @@ class DexPilot:
         apart_m = np.linalg.norm(vectors_m[: digits - 1], axis=-1)
         vectors_m[: digits - 1] *= (1 - (1 - gaps_m / apart_m) * np.exp(-gaps_m / FADING_M))[:, None]
         return np.asarray(vectors_m)
+
+
+def _change(start: np.ndarray, positions: np.ndarray) -> tuple[float, np.ndarray]:
+    return np.square(positions - start).sum() / 2, positions - start
+
+
+def _minimum(
+    objective: Objective, guess: np.ndarray, within: np.ndarray, gaps: Gaps, least_m: np.ndarray
+) -> np.ndarray:
+    """Within the bounds, and where no gap, taken as linear, is below `least_m`."""
+    from scipy.optimize import minimize
+
+    spare_m = (gaps.gaps_m - least_m)[gaps.near]
+    binding = spare_m + (gaps.rates * (within - gaps.positions)[:, None]).min(0).sum(1) < 0
+    rates, spare_m = gaps.rates[binding], spare_m[binding]
+    apart = {"type": "ineq", "fun": lambda at: spare_m + rates @ (at - gaps.positions), "jac": lambda at: rates}
+    constraints = [apart] if binding.any() else []
+    found = minimize(objective, guess, method="SLSQP", jac=True, bounds=within.T, constraints=constraints)
+    return np.asarray(found.x).clip(*within)
 
 
 def library() -> Any:
@@ -104,7 +160,7 @@ def _optimizer(linkage: Linkage, wrist_m: np.ndarray) -> Any:
         ElementTree.SubElement(element, "child", link=links[joint.child])
         ElementTree.SubElement(element, "origin", xyz=xyz, rpy=rpy)
         ElementTree.SubElement(element, "axis", xyz=axis)
-        ElementTree.SubElement(element, "limit", effort="1", velocity="1")  # Each solve sets the range.
+        ElementTree.SubElement(element, "limit", effort="1", velocity="1")  # The objective needs no range.
     dex = library()
     with tempfile.TemporaryDirectory() as folder:
         ElementTree.ElementTree(robot).write(path := Path(folder) / "hand.urdf")

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from handkb.hand.rotations import rotation_matrices
-from handkb.robot.urdf import Joint, Urdf
+from handkb.robot.urdf import Joint, Urdf, origin
 from handkb.support.errors import InputError
 
 MAX_JOINTS, MAX_SPAN_M = 200, 0.5
@@ -87,14 +87,12 @@ class Linkage:
         """Return the pose of the link that a chain starts from, and of each link along it."""
         poses = [np.eye(4)]
         for joint in chain:
-            roll, pitch, yaw = rotation_matrices(np.diag(joint.rpy))
-            origin, motion, step = np.eye(4), np.eye(4), self._angle(joint, positions) * np.array(joint.axis)
-            origin[:3, :3], origin[:3, 3] = yaw @ pitch @ roll, joint.xyz
+            motion, step = np.eye(4), self._angle(joint, positions) * np.array(joint.axis)
             if joint.kind == "prismatic":
                 motion[:3, 3] = step
             else:
                 motion[:3, :3] = rotation_matrices(step)
-            poses.append(poses[-1] @ origin @ motion)
+            poses.append(poses[-1] @ origin(joint) @ motion)
         return np.array(poses)
 
     def tips_m(self, positions: Float[np.ndarray, " joints"]) -> Float[np.ndarray, "tips 3"]:

@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from handkb.estimate.finish import HIDDEN
 from handkb.estimate.hand import Hand
+from handkb.hand.camera_rig import CameraRig, relative_transforms
 from handkb.hand.rig import OpenRig, Rig
 from handkb.hand.skeleton import FINGERS
 from handkb.robot.robot_hand import RobotHand
@@ -33,6 +34,8 @@ class Command(NamedTuple):
     """The digits that are too unsure to follow."""
     T_camera_wrist: Float[np.ndarray, "4 4"] | None
     """The human wrist's last known pose."""
+    T_rig_wrist: Float[np.ndarray, "4 4"] | None = None
+    """The same in the frame of the `Retargeter`'s cameras, once one other than the first has seen the hand."""
 
 
 class Retargeter:
@@ -44,6 +47,7 @@ class Retargeter:
         rig: The estimator's, if that is not the open hand.
         start: Where the robot's joints are now, by name. `update` moves from there within the speed limits. A joint
             that is not named is taken to be at zero, or at its limit nearest to zero.
+        cameras: The calibrated cameras, in the order of the views that the hands are fused from.
     """
 
     def __init__(
@@ -52,6 +56,7 @@ class Retargeter:
         max_speed: float = MAX_SPEED,
         rig: Rig | None = None,
         start: Mapping[str, float] | None = None,
+        cameras: CameraRig | None = None,
     ) -> None:
         if not max_speed > 0:
             raise InputError(f"max_speed must be positive, not {max_speed}")
@@ -63,6 +68,9 @@ class Retargeter:
         self._pose, self._trust = np.zeros((15, 3)), np.zeros(5)
         self._time_s: float | None = None
         self._wrist: np.ndarray | None = None
+        self._rig_wrist: np.ndarray | None = None
+        self._cameras = cameras
+        self._T_camera_rig: np.ndarray | None = None
 
     def update(self, hand: Hand | None, time_s: float) -> Command:
         """The command for one frame. Give None if it shows no hand."""
@@ -73,10 +81,12 @@ class Retargeter:
             return self._command(time_s, "lost", wanted)
         changes = (hand.pose - self._pose).reshape(5, 9)
         shares = (DIGIT_SPEED * step_s * self._trust / np.abs(changes).max(1).clip(1e-9)).clip(max=1)
-        self._pose, self._wrist = self._pose + (shares[:, None] * changes).reshape(15, 3), hand.T_camera_wrist
+        self._pose = self._pose + (shares[:, None] * changes).reshape(15, 3)
+        self._place(hand)
         steps = self._speeds * step_s * self.robot.by_digit(self._trust)
         within = np.array([self._positions - steps, self._positions + steps])
-        self._positions = self.robot.solve(self._rig.skeleton(self._pose, hand.shape), self._rig, within)
+        skeleton = self._rig.skeleton(self._pose, hand.shape)
+        self._positions = self.robot.solve(skeleton, self._rig, within, self._positions)
         return self._command(time_s, "tracking", wanted)
 
     def run(self, frames: Iterable[tuple[Hand | None, float]]) -> Iterator[Command]:
@@ -91,7 +101,8 @@ class Retargeter:
                 self._time_s, self._trust, first = time_s, trust, self._command(time_s, "tracking", trust)
                 break
             waiting_s.append(time_s)
-        yield from (self._command(time_s, "lost", np.zeros(5))._replace(T_camera_wrist=None) for time_s in waiting_s)
+        for time_s in waiting_s:
+            yield self._command(time_s, "lost", np.zeros(5))._replace(T_camera_wrist=None, T_rig_wrist=None)
         if first:
             yield first
         yield from (self.update(hand, time_s) for hand, time_s in frames)
@@ -100,15 +111,31 @@ class Retargeter:
         """The positions for one photo. No speed applies."""
         if hand is None or not _trust(hand).any():
             return self._command(0.0, "lost", np.zeros(5))
+        skeleton = self._rig.skeleton(hand.pose, hand.shape)
         for _ in range(PHOTO_STEPS):
-            self._positions = self.robot.solve(self._rig.skeleton(hand.pose, hand.shape), self._rig)
-        self._pose, self._wrist = hand.pose, hand.T_camera_wrist
+            self._positions = self.robot.solve(skeleton, self._rig, start=self._positions)
+        self._pose = hand.pose
+        self._place(hand)
         return self._command(0.0, "tracking", np.ones(5))
+
+    def _place(self, hand: Hand) -> None:
+        """A measured length rescales the hand and the cameras' distances alike. Its views tell by how much."""
+        self._wrist = hand.T_camera_wrist
+        if self._cameras is None:
+            return
+        poses = self._cameras.T_camera_world
+        for view, relative in zip(hand.views[1:], relative_transforms(poses)[1:], strict=False):
+            if view and (baseline_m := np.linalg.norm(relative[:3, 3])) > 0:
+                self._T_camera_rig = np.array(poses[0], float)
+                self._T_camera_rig[:3, 3] *= np.linalg.norm(view.T_view_camera[:3, 3]) / baseline_m
+        if self._T_camera_rig is not None:
+            self._rig_wrist = np.linalg.solve(self._T_camera_rig, self._wrist)
 
     def _command(self, time_s: float, status: Literal["tracking", "lost"], trust: np.ndarray) -> Command:
         positions = self._positions.round(7).clip(self.robot.low, self.robot.high).tolist()
         held = [digit for digit, share in zip(FINGERS, trust, strict=True) if not share]
-        return Command(time_s, status, dict(zip(self.robot.joint_names, positions, strict=True)), held, self._wrist)
+        by_name = dict(zip(self.robot.joint_names, positions, strict=True))
+        return Command(time_s, status, by_name, held, self._wrist, self._rig_wrist)
 
 
 def _trust(hand: Hand | None) -> Float[np.ndarray, "5"]:

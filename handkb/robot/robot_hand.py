@@ -23,14 +23,18 @@ class RobotHand:
         tips: The links of two to five fingertips, thumb first, or of a gripper's two jaws. A hand that
             dex-retargeting has a configuration for needs none.
         wrist: A link, fixed to the palm, to lay the human wrist on. By default its place is found from the fingers.
+        avoid_collisions: Keep the `<collision>` shapes of the hand's links from passing through each other.
     """
 
-    def __init__(self, urdf: str | Path, tips: Sequence[str] = (), wrist: str | None = None) -> None:
+    def __init__(
+        self, urdf: str | Path, tips: Sequence[str] = (), wrist: str | None = None, avoid_collisions: bool = True
+    ) -> None:
         robot = read_urdf(Path(urdf))
         self._linkage = linkage = Linkage(robot, tips) if tips else _known_hand(robot)
         self.tips, self.palm, self.joint_names = linkage.tips, linkage.palm, linkage.names
         self.low, self.high, self.speeds, self.rest = linkage.low, linkage.high, linkage.speeds, linkage.rest
-        self._solver = _Gripper(linkage) if linkage.is_gripper else DexPilot(linkage, wrist)
+        self._solver = _Gripper(linkage) if linkage.is_gripper else DexPilot(linkage, wrist, avoid_collisions)
+        self._last = self.rest
 
     def tips_m(self, positions: Float[np.ndarray, " joints"]) -> Float[np.ndarray, "tips 3"]:
         """Return the fingertips in the frame of the link `palm`, by the robot's own kinematics."""
@@ -41,14 +45,20 @@ class RobotHand:
         return np.asarray((self._linkage.moves * values[: len(self.tips)]).max(1))
 
     def solve(
-        self, skeleton: PosedSkeleton, rig: Rig, within: Float[np.ndarray, "2 joints"] | None = None
+        self,
+        skeleton: PosedSkeleton,
+        rig: Rig,
+        within: Float[np.ndarray, "2 joints"] | None = None,
+        start: Float[np.ndarray, " joints"] | None = None,
     ) -> Float[np.ndarray, " joints"]:
         """Return the positions that copy a right hand, which is given in its wrist's frame.
 
         `within` are the least and greatest positions that can be reached in time. Fast joints then make up for slow.
+        The links are kept apart on the way from `start`, which is the last answer by default.
         """
         within = np.array([self.low, self.high]) if within is None else within.clip(self.low, self.high)
-        return self._solver.solve(skeleton, rig, within)
+        self._last = self._solver.solve(skeleton, rig, within, (self._last if start is None else start).clip(*within))
+        return self._last
 
 
 class _Gripper:
@@ -64,7 +74,7 @@ class _Gripper:
             )
         self._closed, self._open = grid[gaps_m.argmin()], grid[gaps_m.argmax()]
 
-    def solve(self, skeleton: PosedSkeleton, rig: Rig, within: Float[np.ndarray, "2 joints"]) -> np.ndarray:
+    def solve(self, skeleton: PosedSkeleton, rig: Rig, within: np.ndarray, start: np.ndarray) -> np.ndarray:
         share = np.interp(rig.skin_gaps_m(rig.skin(skeleton))[0], [OPEN_M, WIDE_M], [0, 1])
         return np.asarray((self._closed + share * (self._open - self._closed)).clip(*within))
 

@@ -1,17 +1,29 @@
-"""What retargeting needs of a URDF file: its links, and its joints with their places and limits."""
+"""What retargeting needs of a URDF file: its links, their collision shapes, and its joints."""
 
 import difflib
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
+from jaxtyping import Float
 
+from handkb.hand.rotations import rotation_matrices
 from handkb.support.errors import MAX_RECORD_BYTES, InputError
 from handkb.support.files import open_text
 
 Triple = tuple[float, ...]
+_SIZES = {
+    "box": {"size": "0 0 0"},
+    "sphere": {"radius": "0"},
+    "cylinder": {"radius": "0", "length": "0"},
+    "capsule": {"radius": "0", "length": "0"},
+    "mesh": {"scale": "1 1 1"},
+}
+"""For each kind of shape, the attributes that give its size, with their defaults."""
 
 
 class Joint(NamedTuple):
@@ -34,12 +46,32 @@ class Joint(NamedTuple):
     """This joint's position is `factor` times its leader's, plus `offset`."""
 
 
+class Shape(NamedTuple):
+    """A `<collision>` element of a link."""
+
+    link: str
+    kind: str
+    xyz: Triple
+    rpy: Triple
+    size: Triple
+    """A box's sides; a radius, and any length along z; or a mesh's scale."""
+    filename: str
+
+
+def origin(part: Joint | Shape) -> Float[np.ndarray, "4 4"]:
+    """Return the pose of a joint in its parent link, or of a shape in its link."""
+    (roll, pitch, yaw), pose = rotation_matrices(np.diag(part.rpy)), np.eye(4)
+    pose[:3, :3], pose[:3, 3] = yaw @ pitch @ roll, part.xyz
+    return pose
+
+
 @dataclass(frozen=True)
 class Urdf:
     path: Path
     links: list[str]
     joints: dict[str, Joint]
     """By their child link, in the file's order."""
+    shapes: list[Shape]
 
     def chain(self, link: str) -> list[Joint]:
         """Return the joints from the root out to a link, fixed ones included."""
@@ -73,22 +105,31 @@ def read_urdf(path: Path) -> Urdf:
             raise ValueError(f"{len(joints)} joints do not join its {len(links)} links into one tree")
         if len(named := {joint.name: joint for joint in joints}) < len(joints):
             raise ValueError("two of its joints have the same name")
-        return Urdf(path, links, {joint.child: _with_first_leader(joint, named) for joint in joints})
+        shapes = [_shape(link, each) for link in robot.findall("link") for each in link.findall("collision[geometry]")]
+        return Urdf(path, links, {joint.child: _with_first_leader(joint, named) for joint in joints}, shapes)
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         cause = f"an element lacks its {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{path}: not a usable URDF ({cause})") from error
 
 
+def _numbers(owner: str, parts: Mapping[str, Mapping[str, str]], tag: str, key: str, default: str) -> Triple:
+    text, count = parts.get(tag, {}).get(key, default), len(default.split())
+    if len(found := tuple(map(float, text.split()))) != count or not np.isfinite(found).all():
+        raise ValueError(f"{owner} has {key}={text!r}, where {count} finite numbers belong")
+    return found
+
+
+def _shape(link: ElementTree.Element, element: ElementTree.Element) -> Shape:
+    name, parts = link.attrib["name"], {part.tag: part.attrib for part in element.iter()}
+    numbers, kind = partial(_numbers, f"the link {name!r}", parts), next(filter(_SIZES.get, parts), "unknown")
+    size = tuple(value for key, default in _SIZES.get(kind, {}).items() for value in numbers(kind, key, default))
+    place = numbers("origin", "xyz", "0 0 0"), numbers("origin", "rpy", "0 0 0")
+    return Shape(name, kind, *place, size, parts.get("mesh", {}).get("filename", ""))
+
+
 def _joint(element: ElementTree.Element) -> Joint:
     name, kind, parts = element.attrib["name"], element.attrib["type"], {part.tag: part.attrib for part in element}
-
-    def numbers(tag: str, key: str, default: str) -> Triple:
-        text, count = parts.get(tag, {}).get(key, default), len(default.split())
-        if len(found := tuple(map(float, text.split()))) != count or not np.isfinite(found).all():
-            raise ValueError(f"the joint {name!r} has {key}={text!r}, where {count} finite numbers belong")
-        return found
-
-    limited = kind in ("revolute", "prismatic")
+    numbers, limited = partial(_numbers, f"the joint {name!r}", parts), kind in ("revolute", "prismatic")
     if missing := [tag for tag in ("parent", "child", *["limit"] * limited) if tag not in parts]:
         raise ValueError(f"the joint {name!r} has no <{missing[0]}>")
     place = numbers("origin", "xyz", "0 0 0"), numbers("origin", "rpy", "0 0 0")
