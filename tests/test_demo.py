@@ -224,7 +224,7 @@ def test_an_avi_comes_back_with_its_report_and_a_cleared_clip_leaves_nothing(pag
     says(page, "right hand in 26 of 30 frames", "#video-message")
     page.wait_for_function("document.querySelector('#tracked video')?.currentTime > 0.2")
     expect(page.locator("#tracked video")).to_be_in_viewport()
-    assert "From clip.avi" in download(page, "Range-of-motion report")
+    assert "From<dd>clip.avi" in download(page, "Range-of-motion report")
     press(page, "Downloads")
     first = json.loads(download(page, "JSON Lines").splitlines()[0])
     assert (first["source"], first["checkpoint"]) == ("clip.avi", "default")

@@ -3,42 +3,58 @@
 import csv
 import shutil
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import pytest
 from conftest import ROOT, run
+from measures.set_poses import SET_POSES, Person
 
 from handkb import Tracker
 from handkb.estimate.hand import Interval
-from handkb.imaging.video import read_video
-from handkb.measure.ranges import GREATEST, LEAST, NOT_MEASURABLE, TOTAL, exceeds_error, measure_hand
+from handkb.hand.skeleton import ANGLES
+from handkb.imaging.video import read_video, video_writer
+from handkb.measure.angles import read_angles
+from handkb.measure.ranges import TOTAL, measure_hand
 from handkb.measure.recording import Recording, Sample
 from handkb.measure.report import write_report
+from handkb.measure.results import Mark, exceeds_error
 from handkb.measure.table import read_report
 from handkb.support.errors import InputError
 
 STORED = ROOT / "tests/stored/format-1-8f6ad1d"
+LEAST, GREATEST = "least flexion", "greatest flexion"
 
 
-def measured(values_deg, reaches_deg=8.0):
-    """Of a clip in which every digit has these flexions: one for each frame, or three."""
-    values = np.tile(np.reshape(values_deg, (len(values_deg), -1)), 15)[:, :15, None]
+def samples_of(values_deg, reaches_deg=8.0, marks=0, source="a.mp4"):
+    """A clip in which every digit has these flexions: one for each frame, or three."""
+    values = np.tile(np.reshape(values_deg, (len(values_deg), -1)), 24)[:, :24, None]
     angles = values + np.outer(np.resize(reaches_deg, len(values)), [0, -1, 1])[:, None]
-    samples = [
-        Sample(Path("a.mp4"), n, n / 30, row, np.ones(15, bool), np.zeros((21, 2))) for n, row in enumerate(angles)
-    ]
-    return {(result.joint, result.measure): result for result in measure_hand("right hand", samples)}
+    angles[:, 15:], marks = np.nan, np.tile(np.resize(marks, (len(values), 1)), 24).astype(np.uint8)
+    return [Sample(Path(source), n, n / 30, angles[n], marks[n], np.zeros((21, 2))) for n in range(len(angles))]
+
+
+def by_name(samples):
+    return {(result.part, result.measure): result for result in measure_hand("right hand", samples).results}
+
+
+def measured(*arguments):
+    return by_name(samples_of(*arguments))
+
+
+def rows_of(table):
+    return {(row["joint"], row["measure"]): row for row in csv.DictReader(table.open(encoding="utf-8"))}
 
 
 def test_stray_frames_make_no_extreme_and_hyperextension_adds_nothing_to_the_total():
     values = np.repeat([-6.0, 70], 20)
     values[[8, 30]] = -40, 120
     results = measured(values)
-    assert [results["Ring PIP", each].angle_deg for each in (LEAST, GREATEST)] == [(-6, -14, 2), (70, 62, 78)]
-    assert [results[digit, TOTAL].angle_deg.value for digit in ("Ring", "Thumb")] == [210, 140]
-    assert measured(np.repeat([10.0, 70], 20))["Ring", TOTAL].angle_deg.value == 180
+    assert [results["Ring PIP", each].value for each in (LEAST, GREATEST)] == [(-6, -14, 2), (70, 62, 78)]
+    assert [results[digit, TOTAL].value.value for digit in ("Ring", "Thumb")] == [210, 140]
+    assert measured(np.repeat([10.0, 70], 20))["Ring", TOTAL].value.value == 180
 
 
 def test_the_total_is_of_one_fist_and_one_opening():
@@ -46,16 +62,115 @@ def test_the_total_is_of_one_fist_and_one_opening():
     hook, shelf, openings = (0, 100, 70), (90, 0, 0), [(0, 25, 10), (20, 0, 0)]
     results = measured(np.repeat([openings[0], hook, shelf, openings[1]], 10, 0).astype(float))
     total = results["Index", TOTAL]
-    assert [results[f"Index {joint}", GREATEST].angle_deg.value for joint in ("MCP", "PIP", "DIP")] == [90, 100, 70]
-    assert total.angle_deg.value == 170 - 20 and (total.sample.frame // 10, total.opening.frame // 10) == (1, 3)
-    assert total.angle_deg.low == pytest.approx(150 - 8 * 5**0.5)  # Two bends could be less, and three lacks more.
+    assert [results[f"Index {joint}", GREATEST].value.value for joint in ("MCP", "PIP", "DIP")] == [90, 100, 70]
+    assert total.value.value == 170 - 20 and total.moment.frame // 10 == 1 and "a.mp4, 1.0" in total.note
+    assert total.value.low == pytest.approx(150 - 8 * 5**0.5)  # Two bends could be less, and three lacks more.
 
 
-def test_an_extreme_that_the_view_hides_is_not_measurable_and_says_how_to_film_it():
-    results = measured(np.repeat([0.0, 70], 20), np.repeat([8.0, 40], 20))
-    assert results["Index PIP", LEAST].angle_deg.value == 0
-    for result in (results["Index PIP", GREATEST], results["Index", TOTAL]):
-        assert result.angle_deg is None and result.note.startswith(f"{NOT_MEASURABLE}: film from")
+def test_a_poorly_seen_extreme_is_given_with_its_marks_and_so_is_its_total():
+    results = measured(np.repeat([0.0, 70], 20), np.repeat([8.0, 40], 20), np.repeat([0, Mark.HIDDEN], 20))
+    assert not results["Index PIP", LEAST].marks and results["Index PIP", GREATEST].value == (70, 30, 110)
+    assert results["Index PIP", GREATEST].marks.words == results["Index", TOTAL].marks.words == ["wide", "hidden"]
+
+
+def test_a_clip_that_shows_the_joint_wins_over_one_that_hides_it():
+    hidden = samples_of(np.repeat([0.0, 72], 20), marks=Mark.HIDDEN)
+    greatest = by_name(hidden + samples_of(np.repeat([0.0, 70], 20), source="b.mp4"))["Index DIP", GREATEST]
+    assert (greatest.value.value, greatest.moment.source, greatest.marks.words) == (70, "b.mp4", [])
+
+
+def test_only_what_nothing_shows_is_not_measurable_and_a_joint_at_rest_is_marked():
+    results = measured(np.tile([10, 12, np.nan], (20, 1)))
+    assert results["Index MCP", GREATEST].marks.words == ["still"]
+    for key, note in ((("Index", TOTAL), "covered"), (("Wrist", LEAST), "forearm is not seen")):
+        assert results[key].value is None and results[key].note.startswith("not measurable")
+        assert note in results[key].note
+
+
+def test_the_models_limit_is_marked_and_does_not_end_the_interval(estimator, examples):
+    (hand,), pip = estimator.predict(examples["spread"]), 4
+    pose, limit = hand.pose.copy(), estimator.rig.low_rad[pip, 0]
+    pose[pip, 0], limit_deg = limit, np.degrees(limit)
+    angles = hand.angles_deg | {ANGLES[3 * pip]: Interval(limit_deg, limit_deg, limit_deg + 17)}
+    angles_deg, marks = read_angles(replace(hand, pose=pose, angles_deg=angles))
+    assert marks[pip] & Mark.LIMIT and angles_deg[pip, 1] < limit_deg - 5
+    assert not read_angles(hand)[1][3] & Mark.LIMIT
+
+
+def test_a_fist_from_the_palm_gives_every_total_and_marks_the_tucked_fingertips(data, tmp_path):
+    assert run("measure", data / "cases/fist_then_pinch.mp4", "--out", tmp_path) == 0
+    rows = rows_of(tmp_path / "fist_then_pinch.rom.csv")
+    for finger in ("Index", "Middle", "Ring", "Little"):
+        assert 150 < int(rows[finger, TOTAL]["value_deg"]) < 290
+        assert ["hidden" in rows[f"{finger} DIP", end]["marks"] for end in (LEAST, GREATEST)] == [False, True]
+    assert rows["Forearm", "least supination"]["note"].startswith("not filmed")
+
+
+def write_clip(path, frames):
+    with video_writer(path) as write:
+        for frame in frames:
+            write(frame)
+    return path
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_the_set_poses_give_the_wrist_the_forearm_and_abduction_with_their_signs(tmp_path, side):
+    """The wrist's and the forearm's ends are those that the poses were made with, and lie unevenly about zero."""
+    names = "spread", "wrist bend", "wrist wave", "forearm turn"
+    clips = {name: Person(4, side).performs(SET_POSES[name]) for name in names}
+    *others, level = (write_clip(tmp_path / f"{name}.mp4", clip.frames) for name, clip in clips.items())
+    assert run("measure", *others, "--forearm", level, "--side", side, "--out", tmp_path) == 0
+    rows, spread_deg = rows_of(tmp_path / "spread.rom.csv"), clips["spread"].angles_deg[[0, -1]]
+    for joint, motion, ends_deg in (
+        ("Wrist", "flexion", (-65, 70)),
+        ("Wrist", "radial deviation", (-35, 20)),
+        ("Forearm", "supination", (-70, 85)),
+        ("Little MCP", "abduction", spread_deg[:, 18]),
+    ):
+        ends = [rows[joint, f"{end} {motion}"] for end in ("least", "greatest")]
+        values = [float(row["value_deg"]) for row in ends]
+        assert values == pytest.approx(ends_deg, abs=0.2 * np.ptp(ends_deg) + 2), motion
+        if joint != "Little MCP":
+            assert [float(row["time_s"]) > 0.7 for row in ends] == [False, True]
+    assert spread_deg[1, 18] > 12
+
+
+def test_a_second_view_measures_no_less_and_a_wrong_offset_is_marked(data, tmp_path):
+    clips = [
+        write_clip(tmp_path / name, islice(read_video(data / "media/stereo" / name), 90))
+        for name in ("cam0.mp4", "cam1.mp4")
+    ]
+    assert run("measure", clips[0], "--out", tmp_path / "one") == 0
+    assert run("measure", *clips, "--views", "--out", tmp_path / "two") == 0
+    one, two = (rows_of(tmp_path / name / "cam0.rom.csv") for name in ("one", "two"))
+    given = [key for key, row in one.items() if row["value_deg"]]
+    assert len(given) >= 35 and all(two[key]["value_deg"] for key in given)
+    assert run("measure", *clips, "--views", "--offset", 1, "--out", tmp_path) == 0
+    assert "at the offset of 1 s" in (tmp_path / "cam0.rom.html").read_text("utf-8")
+    assert all("doubtful" in row["marks"] for row in rows_of(tmp_path / "cam0.rom.csv").values() if row["value_deg"])
+    assert "doubtful" not in two["Index PIP", GREATEST]["marks"]
+
+
+def test_the_page_tells_of_a_lost_hand_and_leaves_out_a_stray_one(estimator, clip, tmp_path):
+    recording = Recording()
+    for frame in Tracker(estimator).run(read_video(clip)):
+        hands = frame.hands[: frame.number < 14]
+        stray = [(9, replace(hand, side="left")) for _, hand in hands if frame.number == 3]
+        recording.add_frame(clip, frame._replace(hands=hands + stray))
+    results = write_report(tmp_path / "visit", recording, [clip], "default")
+    assert len(recording.hands) == 2 and {result.hand for result in results} == {"right hand"}
+    assert "clip.mp4 in 16 of its 30 frames" in (tmp_path / "visit.rom.html").read_text("utf-8")
+
+
+def test_a_name_stays_text_and_another_persons_report_is_refused(examples, tmp_path, capsys):
+    name, page = "=Zoë <i>17", tmp_path / "spread.rom.html"
+    assert run("measure", examples["spread"], "--name", name, "--date", "2026-06-30", "--out", tmp_path) == 0
+    row = rows_of(page.with_suffix(".csv"))["Index PIP", GREATEST]
+    assert (row["name"], row["date"], row["usual_deg"]) == (f"'{name}", "2026-06-30", "100")
+    assert all(text in page.read_text("utf-8") for text in ("=Zoë &lt;i&gt;17", "2026-06-30", "e-hand.com"))
+    again = "measure", examples["spread"], "--against", page, "--out", tmp_path / "july", "--name"
+    assert run(*again, "Zoë 18") == 1 and "not of Zoë 18" in capsys.readouterr().err
+    assert run(*again, name.upper()) == 0
 
 
 def test_a_change_counts_beyond_both_errors_in_quadrature():
@@ -80,7 +195,7 @@ def test_the_page_stands_alone_and_names_stay_text(first):
 @pytest.mark.parametrize("kind", [0, 1])
 def test_against_marks_the_finger_that_closed_and_not_the_one_that_stayed(first, clip, tmp_path, kind):
     assert run("measure", clip, "--against", first[kind], "--out", tmp_path) == 0
-    rows = {(row["joint"], row["measure"]): row for row in csv.DictReader((tmp_path / "clip.rom.csv").open())}
+    rows = rows_of(tmp_path / "clip.rom.csv")
     changes = {joint: row["exceeds_error"] for (joint, measure), row in rows.items() if measure == GREATEST}
     assert changes["Index PIP"] == "no" and "yes" in (changes["Ring PIP"], changes["Ring MCP"], changes["Thumb MCP"])
 
@@ -93,7 +208,7 @@ def test_a_file_that_is_no_report_is_named(clip, tmp_path, capsys):
 
 @pytest.mark.parametrize("name", ["cap", "sep", "pandas", "rom_columns"])
 def test_a_report_is_read_as_spreadsheets_and_pandas_save_it(data, name):
-    angles = read_report(data / f"cases/text/{name}.csv").angles_deg
+    angles = read_report(data / f"cases/text/{name}.csv").values
     assert len(angles) == 22 and angles["right hand", "thumb cmc", LEAST] == (-26, -30, -18)
 
 

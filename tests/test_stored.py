@@ -73,7 +73,8 @@ def test_a_report_is_compared_with_whole(tmp_path, suffix):
     report, photos = stored / f"results/victory.rom.{suffix}", (stored / "victory.jpg", stored / "spread.jpg")
     assert run("measure", *photos, "--against", report, "--out", tmp_path) == 0
     old, new = (list(csv.DictReader((folder / "victory.rom.csv").open())) for folder in (report.parent, tmp_path))
-    assert [row["earlier_deg"] for row in new] == [row["value_deg"] for row in old]
+    earlier = {(row["joint"], row["measure"]): row["earlier_deg"] for row in new if row["earlier_deg"]}
+    assert earlier == {(row["joint"], row["measure"]): row["value_deg"] for row in old if row["value_deg"]} != {}
 
 
 BOUNDS = {"verdict", "reason", "epistemic", "aleatoric", "epistemic_mm", "aleatoric_mm"}

@@ -12,7 +12,7 @@ COMMANDS = {
     "predict": "find the hands in photos and videos, and write meshes, overlays and figures",
     "stream": "track hands live, for a window, an avatar, a web page or a pipe",
     "fit": "make meshes and error bars from 2D keypoints alone",
-    "measure": "report each joint's range of motion, from clips, photos or several views",
+    "measure": "report ranges of motion, tapping or tremor, from clips, photos or several views",
     "retarget": "turn a hand in a clip, a photo or a webcam into a robot hand's joint commands",
     "demo": "serve the demo page",
     "label": "make 2D labels for photos, with a model",

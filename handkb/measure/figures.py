@@ -1,4 +1,4 @@
-"""A report's pictures: each joint's flexion over time as SVG, and the frames at its extremes as JPEG."""
+"""A report's pictures: its charts, and the frames at a joint's extremes as JPEG."""
 
 import base64
 import io
@@ -13,59 +13,96 @@ import PIL.ImageDraw
 from handkb.imaging.crop import Crop, Image
 from handkb.imaging.photo import read_photo
 from handkb.imaging.video import read_video
-from handkb.measure.ranges import Result, well_seen
+from handkb.measure.angles import MOVEMENTS
+from handkb.measure.chart import BLUE, GREEN, GREY, ORANGE, Chart
+from handkb.measure.ranges import Range
 from handkb.measure.recording import Sample
+from handkb.measure.results import Mark
+from handkb.measure.tapping import Tapping
+from handkb.measure.tremor import BAND_HZ, HERTZ, Tremor
 
-WIDTH, HEIGHT, LEFT, BELOW = 340, 110, 30, 16
-RANGE_DEG, TICKS_DEG = (-35, 115), (0, 45, 90)
 MAX_POINTS, FRAME_PX = 400, 200
-BLUE, GREY, ORANGE = "#1f5fbf", "#b4b4b4", "#d9731a"
+LEAST_SPAN_DEG = (-20, 40)
+CLOSE_UP_S = 3.0
 
 
-def plot(samples: Sequence[Sample], joint: int, extremes: Sequence[Result]) -> str:
-    """Blue with its interval where the joint is well seen, and grey elsewhere. Inputs follow each other."""
-    places = _places(samples)
-    xs = LEFT + 6 + (WIDTH - LEFT - 12) * (places / places[-1] if places[-1] else places + 0.5)
-    angles_deg = np.array([sample.flexions_deg[joint] for sample in samples])
-    seen, ys = well_seen(angles_deg, np.array([sample.usable[joint] for sample in samples])), _y(angles_deg)
-    parts = [
-        f'<path d="M{LEFT} {y:.0f}H{WIDTH}" stroke="#ddd"/><text x="{LEFT - 3}" y="{y + 3:.0f}">{tick}°</text>'
-        for tick, y in zip(TICKS_DEG, _y(np.array(TICKS_DEG)), strict=True)
-    ]
-    stride = len(samples) // MAX_POINTS + 1
-    for (*_, good), run in groupby(
-        range(len(samples)), lambda n: (samples[n].source, (samples[n].frame or 0) - n, seen[n])
-    ):
-        rows, colour = list(run)[::stride], BLUE if good else GREY
-        value, low, high = ([f"{xs[n]:.1f} {ys[n, part]:.1f}" for n in rows] for part in range(3))
-        is_photo = samples[rows[0]].frame is None
-        if good or is_photo:
-            outline = f'stroke="{colour}" stroke-width="5"' if is_photo else ""
-            parts.append(f'<path d="M{" ".join(low + high[::-1])}" fill="{colour}" opacity=".25" {outline}/>')
-        line = f'stroke="{colour}" stroke-width="{6 if is_photo else 1.4}" stroke-linecap="round" fill="none"'
-        parts.append(f'<path d="M{" ".join(value + value[-1:])}" {line}/>')
-    for result in extremes:
-        if result.angle_deg:
-            x, y = xs[next(n for n, each in enumerate(samples) if each is result.sample)], _y(result.angle_deg.value)
-            parts.append(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="4" fill="none" stroke="{ORANGE}" stroke-width="2"/>')
-    photos = all(sample.frame is None for sample in samples)
-    start, end = ("first photo", "last") if photos else ("0 s", f"{places[-1]:.1f} s")
-    parts.append(f'<text x="{LEFT}" y="{HEIGHT - 3}" text-anchor="start">{start}</text>')
-    parts.append(f'<text x="{WIDTH}" y="{HEIGHT - 3}">{end * (len(samples) > 1)}</text>')
-    style = 'font-size="10" text-anchor="end" fill="#555"'
-    return (
-        f'<svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="Flexion over time" {style}>{"".join(parts)}</svg>'
-    )
+def range_chart(samples: Sequence[Sample], extremes: Range) -> Chart:
+    """An angle with its interval: blue, or grey where it is hidden or doubtful. Inputs follow each other."""
+    number, places_s = MOVEMENTS.index(extremes.movement), _places_s(samples)
+    angles_deg = np.array([sample.angles_deg[number] for sample in samples])
+    usual_deg = [each for each in extremes.movement.usual_deg if each]
+    photos, span_deg = all(each.frame is None for each in samples), [*angles_deg[:, 0], *usual_deg, *LEAST_SPAN_DEG]
+    span_deg += [end for result in extremes.results for end in result.value or ()]
+    chart = Chart("The angle over time", places_s, span_deg, None if photos else " s", "°")
+    for level_deg in usual_deg:
+        chart.level(level_deg, GREEN)
+
+    def stretch(n: int) -> tuple[Path, int, str]:
+        colour = GREY if Mark(int(samples[n].marks[number])) & (Mark.HIDDEN | Mark.DOUBTFUL) else BLUE
+        return samples[n].source, (samples[n].frame or 0) - n, colour
+
+    for (*_, colour), run in groupby(np.flatnonzero(np.isfinite(angles_deg[:, 0])).tolist(), stretch):
+        for part in np.split(rows := np.array(list(run)), 1 + np.flatnonzero(np.diff(rows) > 1)):
+            values, lows, highs = angles_deg[shown := part[:: len(samples) // MAX_POINTS + 1]].T
+            chart.band(places_s[shown], lows, highs, colour)
+            chart.line(places_s[shown], values, colour, 6 if samples[part[0]].frame is None else 1.3)
+    for result, sample in zip(extremes.results, extremes.samples, strict=True):
+        if result.value:
+            chart.dot(places_s[[each is sample for each in samples].index(True)], result.value.value, ring=True)
+    return chart
 
 
-def _places(samples: Sequence[Sample]) -> np.ndarray:
-    """Seconds, with each further input starting one second after the one before."""
+def _places_s(samples: Sequence[Sample]) -> np.ndarray:
+    """Each further input starts one second after the one before."""
     steps = (b.time_s - a.time_s if a.source == b.source else 1 for a, b in zip(samples, samples[1:], strict=False))
     return np.cumsum([samples[0].time_s, *steps])
 
 
-def _y(angles_deg: np.ndarray | float) -> np.ndarray:
-    return np.asarray(np.interp(angles_deg, RANGE_DEG, (HEIGHT - BELOW, 2)))
+def tapping_charts(tapping: Tapping) -> Iterator[tuple[str, Chart]]:
+    """Yields each chart's caption, and the chart."""
+    if not tapping.stretches:
+        return
+    times_s, gaps_mm = np.vstack(tapping.stretches).T
+    chart = Chart("The gap over time", times_s, [0, *gaps_mm], " s", " mm", 130)
+    for stretch in tapping.stretches:
+        chart.line(stretch[:, 0], stretch[:, 1], width=1)
+    for tap in tapping.taps:
+        chart.dot(tap.time_s, tap.gap_mm, ring=tap in tapping.hesitant)
+    yield "The gap between thumb and index finger. Each dot is a tap, and a ring is a tap that hesitated.", chart
+    if tapping.trend_mm is None:
+        return
+    numbers, (_, _, amplitudes_mm, periods_s) = np.arange(len(tapping.taps)) + 1, np.transpose(tapping.taps)
+    chart = Chart("Each tap's amplitude", numbers, [0, *amplitudes_mm], " ", " mm")
+    chart.line(numbers[[0, -1]], tapping.trend_mm, GREY, dashed=True)
+    for number, amplitude_mm in enumerate(amplitudes_mm, 1):
+        chart.dot(number, amplitude_mm, BLUE)
+    yield "Each tap's amplitude, by its number. The dashed line gives the decrement.", chart
+    chart = Chart("Each tap's time", numbers, [0, *periods_s], " ", " s")
+    for number, tap in enumerate(tapping.taps, 1):
+        if np.isfinite(tap.period_s):
+            chart.dot(number, tap.period_s, ORANGE if tap in tapping.hesitant else BLUE, tap in tapping.hesitant)
+    yield "Each tap's time since the one before.", chart
+
+
+def tremor_charts(tremor: Tremor) -> Iterator[tuple[str, Chart]]:
+    """Yields each chart's caption, and the chart."""
+    if not tremor.digit:
+        return
+    tip = f"the {tremor.digit}{' finger' * (tremor.digit != 'thumb')}'s tip"
+    traces = {f"The motion of {tip}, which shakes most, without slow movement.": tremor.trace}
+    if np.ptp(times_s := tremor.trace[:, 0]) > 2 * CLOSE_UP_S:
+        widest_s = times_s[np.abs(tremor.trace[:, 1]).argmax()]
+        traces["The same, around its widest swing."] = tremor.trace[np.abs(times_s - widest_s) <= CLOSE_UP_S / 2]
+    for caption, trace in traces.items():
+        chart = Chart("The fingertip over time", trace[:, 0], [-1, 1, *trace[:, 1]], " s", " mm", 130)
+        for stretch in np.split(trace, 1 + np.flatnonzero(np.diff(trace[:, 0]) > 1 / BAND_HZ[1])):
+            chart.line(stretch[:, 0], stretch[:, 1], width=1)
+        yield caption, chart
+    chart = Chart("The spectrum", HERTZ, [0, 2, *tremor.spectrum_mm], " Hz", " mm", 130)
+    chart.line(HERTZ, tremor.spectrum_mm)
+    if frequency := tremor.results[0].value:
+        chart.dot(frequency.value, float(np.interp(frequency.value, HERTZ, tremor.spectrum_mm)), ring=True)
+    yield "Its swing at each frequency, from peak to peak." + " The ring is the tremor." * bool(frequency), chart
 
 
 def frames_at(samples: Sequence[Sample], mirrored: bool) -> dict[int, Image]:
@@ -93,15 +130,17 @@ def _crop(sample: Sample) -> Crop:
     return Crop.level(sample.keypoints_px.astype(float), 1.4)
 
 
-def marked_frame(frames: dict[int, Image], sample: Sample, joint: int) -> str:
-    """A data URL of the sample's crop among `frames`, with the two bones that meet at the joint."""
-    keypoint = 1 + joint + joint // 3
-    chain = [keypoint - 1 if joint % 3 else 0, keypoint, keypoint + 1]
-    points = (_crop(sample).from_photo(sample.keypoints_px[chain]) + 1) * FRAME_PX
+def marked_frame(frames: dict[int, Image], sample: Sample, keypoints: Sequence[int]) -> str:
+    """A data URL of the sample's crop among `frames`, with a line through these three keypoints."""
+    points = (_crop(sample).from_photo(sample.keypoints_px[list(keypoints)]) + 1) * FRAME_PX
     canvas = PIL.Image.fromarray(frames[id(sample)]).resize((2 * FRAME_PX,) * 2)  # Pillow smooths no line itself.
     draw = PIL.ImageDraw.Draw(canvas)
     for colour, width in (((0, 0, 0), 9), ((255, 220, 0), 5)):
         draw.line(points.ravel().tolist(), colour, width)
         draw.circle(points[1].tolist(), width + 3, colour)
     canvas.reduce(2).save(jpeg := io.BytesIO(), "JPEG", quality=80)
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
+    return jpeg_url(jpeg.getvalue())
+
+
+def jpeg_url(jpeg: bytes) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
