@@ -180,9 +180,10 @@ def test_camcorders_and_older_programs_clips_are_read(examples, tmp_path, name, 
 
 def test_what_is_passed_over_is_said(desk, capsys):
     (photo := Image.open("photo.jpg")).save("moving.gif", save_all=True, append_images=[photo.rotate(5)])
-    assert run("predict", ".", "moving.gif", "--out", "out") == 0
+    photo.save("other.gif")
+    assert run("predict", ".", "moving.gif", "--out", "out", "--no-overlay") == 0
     said = capsys.readouterr().err
-    assert "1 video(s) or GIF(s) are passed over" in said and "clip.mp4" in said and "only the first is read" in said
+    assert "1 GIF(s) are passed over" in said and "other.gif" in said and "only the first is read" in said
 
 
 def test_resuming_clears_a_killed_runs_files(desk):

@@ -71,7 +71,7 @@ def fit(
             ]
             about = {"photo": source and str(source), "keypoints": str(labels), "hand_model": estimator.hand_model}
             with claim.writing() as staging:
-                export_hands(staging / stem.name, hands, estimator, export)
+                export_hands(staging / stem.name, hands, estimator, export, about)
                 write_results(staging / stem.name, picture.pixels, hands, about)
         except InputError as error:
             failed(f"{where}: {error}")

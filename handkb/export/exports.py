@@ -1,7 +1,7 @@
 """The files that are written only when asked for, of one photo or one video."""
 
 import io
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -13,6 +13,7 @@ from handkb.export.avatars import MIXAMO, VRM, ArmMotion, humanoid_glb
 from handkb.export.holistic import HolisticFile
 from handkb.export.meshes import obj, ply
 from handkb.export.motion import Motion, bvh
+from handkb.export.parquet import ParquetTable
 from handkb.export.pose_format import PoseFile
 from handkb.export.results import COLUMNS, beside, csv_rows, csv_text, mapped_joints
 from handkb.export.rigged import rigged_glb
@@ -21,8 +22,9 @@ from handkb.support.errors import InputError
 from handkb.support.files import write_bytes
 from handkb.track.tracker import TrackedFrame, TrackedHand
 
-Export = Literal["rig", "bvh", "obj", "ply", "npz", "csv", "vrma", "mixamo", "pose"]
-EXPORTS: tuple[Export, ...] = get_args(Export)
+Export = Literal["rig", "bvh", "obj", "ply", "npz", "csv", "vrma", "mixamo", "pose", "parquet"]
+EXPORTS: tuple[Export, ...] = tuple(kind for kind in get_args(Export) if kind != "parquet")
+"""Those that every install can write."""
 MAX_PAUSE_S = 300
 """Between two frames, for the formats that have one frame rate and would have to fill it."""
 _ARRAYS = ("side", "keypoints_px", "joints_m", "wrist_frame_m", "joint_radius_mm", "pose", "shape", "scale")
@@ -33,13 +35,20 @@ class Exports:
     """Takes frames one by one. Meshes and CSV are for a `still` alone: a video has too many, and a CSV of its own.
 
     With `holistic`, the export "pose" is that file of MediaPipe Holistic, with our hands in it.
+    `about` names the source and the checkpoint, as a result's record does.
     """
 
     def __init__(
-        self, kinds: Collection[Export], estimator: HandEstimator, still: bool, holistic: Path | None = None
+        self,
+        kinds: Collection[Export],
+        estimator: HandEstimator,
+        still: bool,
+        holistic: Path | None = None,
+        about: Mapping[str, Any] | None = None,
     ) -> None:
-        if unknown := set(kinds) - set(EXPORTS):
-            raise InputError(f"{', '.join(sorted(unknown))}: no such export; expected some of {', '.join(EXPORTS)}")
+        if unknown := set(kinds) - set(known := get_args(Export)):
+            raise InputError(f"{', '.join(sorted(unknown))}: no such export; expected some of {', '.join(known)}")
+        self._table = ParquetTable(about or {}) if "parquet" in kinds else None
         self._kinds = [kind for kind in kinds if still or kind not in ("obj", "ply", "csv")]
         self._estimator, self._still = estimator, still
         self._motions: dict[int, Motion] = {}
@@ -62,6 +71,8 @@ class Exports:
             )
         self._frames, self._time_s = self._frames + 1, frame.time_s
         self._last = frame if frame.hands else self._last
+        if self._table:
+            self._table.add(frame)
         if "pose" in self._kinds:
             self._pose.add(frame)
         for identity, hand in frame.hands:
@@ -82,8 +93,11 @@ class Exports:
                     self._columns.setdefault(name, []).append(value)
 
     def write(self, stem: Path) -> list[Path]:
-        """Without a hand there is nothing to write, except a Holistic file as it was."""
+        """Without a hand there is nothing to write, except a Holistic file as it was, and an empty table."""
         paths = []
+        if self._table:
+            paths.append(beside(stem, "parquet"))
+            self._table.write(paths[-1])
         for suffix, content in self._contents():
             paths.append(beside(stem, suffix))
             write_bytes(paths[-1], content)
@@ -118,12 +132,17 @@ def _suffix(kind: Export) -> str:
 
 
 def export_hands(
-    stem: Path, hands: Sequence[Hand], estimator: HandEstimator, kinds: Collection[Export] = EXPORTS
+    stem: Path,
+    hands: Sequence[Hand],
+    estimator: HandEstimator,
+    kinds: Collection[Export] = EXPORTS,
+    about: Mapping[str, Any] | None = None,
 ) -> list[Path]:
     """Write `<stem>.rig.glb`, `<stem>.obj` and so on, for the hands of one photo, and return their paths.
 
     As any function that saves does, it replaces files of those names. It deletes none, and without a hand writes none.
+    Only "parquet", if `kinds` names it, is written even then. It holds `about`, such as `{"photo": "a.jpg"}`.
     """
-    exports = Exports(kinds, estimator, still=True)
+    exports = Exports(kinds, estimator, still=True, about=about or {"source": Path(stem).name})
     exports.add(TrackedFrame(0, 0.0, [TrackedHand(*pair) for pair in enumerate(hands, 1)]))
     return exports.write(Path(stem)) if kinds else []

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, is_dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,8 @@ from handkb.estimate.estimator import HandEstimator
 from handkb.estimate.hand import Hand
 from handkb.export.earlier import earlier_files
 from handkb.export.exports import Export, Exports, export_hands
-from handkb.export.results import photo_files, write_results
-from handkb.export.video_results import video_files, write_video_results
+from handkb.export.results import PHOTO_SUFFIXES, beside, write_results
+from handkb.export.video_results import VIDEO_SUFFIXES, write_video_results
 from handkb.hand.camera import Camera
 from handkb.hand.skeleton import Side
 from handkb.imaging.crop import flipped_box
@@ -56,14 +56,28 @@ class Options:
     smooth: bool = True
     files: Sequence[Path] = ()
     """Those that the camera or a rig was read from. No result replaces one."""
+    overlay: bool = True
+    only_exports: bool = False
+
+    def suffixes(self, still: bool) -> list[str]:
+        """Those of a photo's or a video's usual files that are wanted."""
+        usual = () if self.only_exports else PHOTO_SUFFIXES if still else VIDEO_SUFFIXES
+        return [suffix for suffix in usual if self.overlay or not suffix.startswith("overlay")]
+
+    def result_files(self, stem: Path, estimator: HandEstimator, still: bool) -> list[Path]:
+        """Those that a result may have, with its main file first."""
+        usual = [beside(stem, suffix) for suffix in self.suffixes(still)]
+        return usual + Exports(self.exports, estimator, still).files(stem)
 
     def uses(self, checkpoint: str) -> list[Path | None]:
         """The files that shape a result, beside its input. A manifest holds the calibration and the weights' digest."""
         return [find_checkpoint(checkpoint) / MANIFEST, self.mano, *self.files]
 
     def settings(self, estimator: HandEstimator, *more: object) -> str:
-        """All else that shapes it. The exports only add files, and a file counts by its content, not its name."""
-        decisive = [__version__, estimator.thorough, replace(self, exports=(), mano=None, files=()), *more]
+        """All else that shapes it. The choice of files changes none, and a file counts by its content, not its name."""
+        fields = vars(replace(self, exports=(), mano=None, files=()))
+        del fields["overlay"], fields["only_exports"]
+        decisive = [__version__, estimator.thorough, fields, *more]
         return json.dumps(decisive, default=lambda part: vars(part) if is_dataclass(part) else part.tolist())
 
 
@@ -71,38 +85,37 @@ class Options:
 class Job:
     estimator: HandEstimator
     checkpoint: str
-    stems: Mapping[Path, Path]
-    """Where each input's results go."""
     options: Options = Options()
     resume: bool = False
     """Keep a result that was made from the same content, weights and options."""
     overwrite: bool = False
     """Replace files that are not this input's result, instead of refusing the input."""
-    holistic: Mapping[Path, Path] = field(default_factory=dict)
-    """By video, the file of MediaPipe Holistic that the export "pose" puts its hands in."""
+    protected: frozenset[str] = frozenset()
+    """The real paths of inputs that are named as a result might be. No result replaces one."""
 
     def __post_init__(self) -> None:
         _ = self._fit_mano  # A bad MANO file is an error of the job, not of each photo.
 
-    def photos(self, paths: Sequence[Path]) -> list[Outcome]:
-        """They pass through the networks together. If one fails, each is done alone."""
+    def photos(self, stems: Mapping[Path, Path]) -> list[Outcome]:
+        """Each has the stem of its results. They pass the networks together; if one fails, each is done alone."""
         try:
-            return [*self._photos(paths)]
+            return [*self._photos(stems)]
         except (InputError, OSError, MemoryError) as error:
-            failed = failure(paths[0], error)
-        return [failed] if len(paths) == 1 else [outcome for path in paths for outcome in self.photos([path])]
+            failed = failure(next(iter(stems)), error)
+        return [failed] if len(stems) == 1 else [self.photos({path: stem})[0] for path, stem in stems.items()]
 
-    def video(self, path: Path) -> Outcome:
+    def video(self, path: Path, stem: Path, holistic: Path | None = None, show_progress: bool = True) -> Outcome:
+        """`holistic` is the file of MediaPipe Holistic that the export "pose" puts its hands in."""
         try:
-            return self._video(path)
+            return self._video(path, stem, holistic, show_progress)
         except (InputError, OSError, MemoryError) as error:
             return failure(path, error)
 
-    def _photos(self, paths: Sequence[Path]) -> list[str]:
+    def _photos(self, stems: Mapping[Path, Path]) -> list[str]:
         options, lines, pending = self.options, {}, {}
-        for path in paths:
+        for path, stem in stems.items():
             check_bytes(path, path.stat().st_size, MAX_PHOTO_BYTES)
-            claim = self._claim(path, photo_files, still=True)
+            claim = self._claim(path, stem, still=True)
             if self.resume and claim.done:
                 lines[path] = f"{path}: done before -> {claim.files[0]}"
             else:
@@ -117,47 +130,49 @@ class Job:
         else:
             found = self.estimator.predict_batch(photos, box=options.box, **hints)
         for (path, (photo, claim)), hands in zip(pending.items(), found, strict=True):
-            lines[path] = self._write(path, photo, claim, hands)
-        return [lines[path] for path in paths]
+            lines[path] = self._write(path, stems[path].name, photo, claim, hands)
+        return [lines[path] for path in stems]
 
-    def _write(self, path: Path, photo: Photo, claim: Claim, hands: list[Hand]) -> str:
+    def _write(self, path: Path, name: str, photo: Photo, claim: Claim, hands: list[Hand]) -> str:
         fits = list(map(self._fit_mano, hands)) if self._fit_mano else ()
         about = {"photo": str(path), **self._about, "digest": claim.digest[:16]}
         with claim.writing() as folder:
-            export_hands(stem := folder / self.stems[path].name, hands, self.estimator, self.options.exports)
-            write_results(stem, photo.pixels, hands, about, fits)
+            export_hands(folder / name, hands, self.estimator, self.options.exports, about)
+            write_results(folder / name, photo.pixels, hands, about, fits, self.options.suffixes(still=True))
         return f"{path}: {', '.join(f'{hand.side} hand' for hand in hands) or 'no hand found'} -> {claim.files[0]}"
 
-    def _video(self, path: Path) -> str:
+    def _video(self, path: Path, stem: Path, holistic: Path | None, show_progress: bool) -> str:
         if self.options.cropped or self.options.box:
             raise InputError("--cropped and --box are for photos; for a video of one hand, say --max-hands 1")
-        options, frames, claim = self.options, frame_count(path), self._claim(path, video_files, still=False)
+        options, frames, claim = self.options, frame_count(path), self._claim(path, stem, False, holistic)
         if self.resume and claim.done:
             return f"{path}: done before -> {claim.files[0]}"
         tracking = {name: getattr(options, name) for name in ("max_hands", "fill_gaps", "smooth")}
         tracker = Tracker(self.estimator, **tracking, **self._hints)
-        exports, stem = Exports(options.exports, self.estimator, False, self.holistic.get(path)), self.stems[path]
         about: dict[str, Any] = {"source": str(path), **self._about, "digest": claim.digest[:16]}
-        with progress(path.name, frames) as advance, claim.writing() as folder:
-            result = write_video_results(folder / stem.name, path, tracker, exports, advance, options.mirrored, **about)
-        return f"{path}: {result} -> {stem.with_name(result.files[0].name)}"
+        exports, wanted = (
+            Exports(options.exports, self.estimator, False, holistic, about),
+            options.suffixes(still=False),
+        )
+        with progress(path.name, frames, show=show_progress) as advance, claim.writing() as folder:
+            result = write_video_results(
+                folder / stem.name, path, tracker, exports, advance, options.mirrored, suffixes=wanted, **about
+            )
+        shown = stem.with_name(result.files[0].name) if "overlay.mp4" in wanted else claim.files[0]
+        return f"{path}: {result} -> {shown}"
 
-    def _claim(self, path: Path, usual: Callable[[Path], list[Path]], still: bool) -> Claim:
-        options, stem = self.options, self.stems[path]
-        files = usual(stem) + Exports(options.exports, self.estimator, still).files(stem)
-        uses = [*options.uses(self.checkpoint), *(file for file in files if os.path.realpath(file) in self._inputs)]
-        uses.append(self.holistic.get(path))
+    def _claim(self, path: Path, stem: Path, still: bool, holistic: Path | None = None) -> Claim:
+        options, usual = self.options, Options().result_files(stem, self.estimator, still)
+        files = options.result_files(stem, self.estimator, still)
+        uses = [*options.uses(self.checkpoint), *(file for file in files if os.path.realpath(file) in self.protected)]
+        uses.append(holistic)
 
         def earlier() -> list[Path]:
             if not path.is_file():  # A pipe can be read only once.
                 return []
-            return earlier_files(files, path, vars(options)) or earlier_files(usual(stem), path, vars(Options()))
+            return earlier_files(files, path, vars(options)) or earlier_files(usual, path, vars(Options()))
 
-        return Claim(files, [path], uses, options.settings(self.estimator), self.overwrite, earlier)
-
-    @cached_property
-    def _inputs(self) -> set[str]:
-        return set(map(os.path.realpath, [*self.stems, *self.holistic.values()]))
+        return Claim(files, [path], uses, options.settings(self.estimator), self.overwrite, earlier, usual[0].name)
 
     @property
     def _hints(self) -> dict[str, Any]:

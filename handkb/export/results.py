@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from handkb.export.mano import ManoParameters
 
 FORMAT = 1
+PHOTO_SUFFIXES = ("json", "overlay.jpg", "glb")
 _ARRAYS = ("keypoints_px", "joints_m", "joint_radius_mm", "keypoint_radius_px", "pose", "shape", "T_camera_wrist")
 
 
@@ -34,7 +35,7 @@ def beside(stem: Path, suffix: str) -> Path:
 
 def photo_files(stem: Path) -> list[Path]:
     """Those that `write_results` may write, with the record first."""
-    return [beside(stem, suffix) for suffix in ("json", "overlay.jpg", "glb")]
+    return [beside(stem, suffix) for suffix in PHOTO_SUFFIXES]
 
 
 def hand_record(hand: Hand) -> dict[str, Any]:
@@ -94,15 +95,23 @@ def write_overlay(path: Path, image: Image, hands: Sequence[Hand]) -> None:
 
 
 def write_results(
-    stem: Path, image: Image, hands: Sequence[Hand], about: dict[str, Any], mano: "Sequence[ManoParameters]" = ()
+    stem: Path,
+    image: Image,
+    hands: Sequence[Hand],
+    about: dict[str, Any],
+    mano: "Sequence[ManoParameters]" = (),
+    suffixes: Collection[str] = PHOTO_SUFFIXES,
 ) -> dict[str, Path]:
     """Write `<stem>.overlay.jpg`, `<stem>.glb` if there is a hand, and last `<stem>.json`. Return them by suffix."""
-    paths = {suffix: beside(stem, suffix) for suffix in ("overlay.jpg", "glb", "json")}
-    write_overlay(paths["overlay.jpg"], image, hands)
-    if hands:
+    paths = {suffix: beside(stem, suffix) for suffix in ("overlay.jpg", "glb", "json") if suffix in suffixes}
+    if not hands:
+        paths.pop("glb", None)
+    if "overlay.jpg" in paths:
+        write_overlay(paths["overlay.jpg"], image, hands)
+    if "glb" in paths:
         write_bytes(paths["glb"], glb(hands))
-    else:
-        del paths["glb"]
+    if "json" not in paths:
+        return paths
     records = [hand_record(hand) for hand in hands]
     for record, parameters in zip(records, mano, strict=False):
         record["mano"] = {name: np.round(value, 7).tolist() for name, value in asdict(parameters).items()}

@@ -1,7 +1,7 @@
 """The files of one video's result. They are written as it is read, so memory does not grow with its length."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,13 +16,15 @@ from handkb.imaging.video import Frame, read_video, video_writer
 from handkb.support.files import atomic
 from handkb.track.tracker import TrackedFrame, Tracker
 
+VIDEO_SUFFIXES = ("jsonl", "csv", "overlay.mp4")
+
 
 class VideoResult(NamedTuple):
     frames: int
     sides: dict[int, Side]
     """By identity."""
     files: list[Path]
-    """The overlay comes first."""
+    """The overlay comes first, if there is one."""
     seen: Mapping[int, int]
     """By identity, the frames that show it."""
     used: Mapping[int, int]
@@ -37,11 +39,6 @@ class VideoResult(NamedTuple):
         return "; ".join([found, *(f"view {n} was fused in {count}" for n, count in self.used.items())])
 
 
-def video_files(stem: Path) -> list[Path]:
-    """Those that `write_video_results` always writes, with the record first and the overlay last."""
-    return [beside(stem, suffix) for suffix in ("jsonl", "csv", "overlay.mp4")]
-
-
 def write_video_results(
     stem: Path,
     video: Path,
@@ -50,26 +47,33 @@ def write_video_results(
     advance: Callable[[int], None] = lambda frames: None,
     flip: bool = False,
     also: Callable[[TrackedFrame], None] = lambda frame: None,
+    suffixes: Collection[str] = VIDEO_SUFFIXES,
     **about: Any,
 ) -> VideoResult:
     """Write the exports, `<stem>.overlay.mp4`, `<stem>.csv`, and last `<stem>.jsonl`, whose first line has `about`."""
-    paths = video_files(stem)[::-1]
+    paths = {suffix: beside(stem, suffix) for suffix in VIDEO_SUFFIXES if suffix in suffixes}
     frames = 0
     sides: dict[int, Side] = {}
     seen: Counter[int] = Counter()
     used: Counter[int] = Counter()
     with ExitStack() as stack:
-        lines = stack.enter_context(stack.enter_context(atomic(paths[2])).open("w", encoding="utf-8"))
-        table = stack.enter_context(stack.enter_context(atomic(paths[1])).open("w", encoding="utf-8"))
-        write = stack.enter_context(video_writer(paths[0]))
-        table.write(csv_text([COLUMNS]))
-        # The tracker reads ahead. Decoding twice costs less than holding its frames.
-        tracked = tracker.run(read_video(video, flip))
-        for frame, (pixels, time_s) in zip(tracked, read_video(video, flip), strict=True):
+        lines, table = (
+            stack.enter_context(stack.enter_context(atomic(path)).open("w", encoding="utf-8")) if path else None
+            for path in map(paths.get, ("jsonl", "csv"))
+        )
+        write = stack.enter_context(video_writer(paths["overlay.mp4"])) if "overlay.mp4" in paths else None
+        if table:
+            table.write(csv_text([COLUMNS]))
+        pictures = read_video(video, flip)  # The tracker reads ahead. Decoding twice costs less than holding frames.
+        for frame in tracker.run(read_video(video, flip)):
             hands = dict(frame.hands)
-            write(Frame(np.asarray(overlay(pixels, list(hands.values()), list(hands))), time_s))
-            table.write(csv_text(csv_rows(frame)))
-            lines.write(json_line(frame, {} if frames else about))
+            if write:
+                pixels, time_s = next(pictures)
+                write(Frame(np.asarray(overlay(pixels, list(hands.values()), list(hands))), time_s))
+            if table:
+                table.write(csv_text(csv_rows(frame)))
+            if lines:
+                lines.write(json_line(frame, {} if frames else about))
             exports.add(frame)
             also(frame)
             seen.update(hands.keys())
@@ -80,5 +84,5 @@ def write_video_results(
             frames += 1
             sides |= {identity: hand.side for identity, hand in hands.items()}
             advance(1)
-        paths += exports.write(stem)
-    return VideoResult(frames, sides, paths, seen, used)
+        exported = exports.write(stem)
+    return VideoResult(frames, sides, [*reversed(paths.values()), *exported], seen, used)

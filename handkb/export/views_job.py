@@ -13,8 +13,8 @@ from handkb.estimate.hand import Hand
 from handkb.estimate.views import Fuser, view_names
 from handkb.export.exports import Exports, export_hands
 from handkb.export.job import Options, mano_fitter
-from handkb.export.results import beside, photo_files, write_overlay, write_results
-from handkb.export.video_results import VideoResult, video_files, write_video_results
+from handkb.export.results import beside, write_overlay, write_results
+from handkb.export.video_results import VideoResult, write_video_results
 from handkb.hand.camera_rig import CameraRig, Unit, read_rig, write_rig
 from handkb.imaging.photo import Photo, read_photo
 from handkb.imaging.video import frame_count, is_video
@@ -86,34 +86,35 @@ class ViewsJob:
 
     def claim(self, stem: Path, overwrite: bool = False) -> Claim:
         """On the files of `write_photos` or `write_video`, which themselves replace whatever is there."""
-        others = [beside(stem, f"{number}.overlay.jpg") for number in range(2, len(self.paths) + 1)]
-        files = video_files(stem) if self.is_video else photo_files(stem) + others
-        files += Exports(self.options.exports, self.estimator, still=not self.is_video).files(stem)
-        return self._claim(files, overwrite)
+        files = self.options.result_files(stem, self.estimator, still := not self.is_video)
+        if "overlay.jpg" in self.options.suffixes(still):
+            files += [beside(stem, f"{number}.overlay.jpg") for number in range(2, len(self.paths) + 1)]
+        return self._claim(files, overwrite, beside(stem, "json" if still else "jsonl").name)
 
     def claim_rig(self, path: Path, overwrite: bool = False) -> Claim:
         """On the file of `save_rig`."""
         return self._claim([path], overwrite)
 
-    def _claim(self, files: list[Path], overwrite: bool) -> Claim:
+    def _claim(self, files: list[Path], overwrite: bool, name: str = "") -> Claim:
         settings = self.options.settings(self.estimator, self.rig, *self.offsets_s or ())
-        return Claim(files, self.paths, self.options.uses(self.checkpoint), settings, overwrite)
+        return Claim(files, self.paths, self.options.uses(self.checkpoint), settings, overwrite, name=name)
 
     def write_photos(self, stem: Path) -> tuple[list[Hand], dict[str, Path]]:
         """The files of one photo's result, for the first view; and an overlay for each other view."""
         fit_mano, (photos, hands) = mano_fitter(self.options.mano), self.hands()
-        files = {path.name: path for path in export_hands(stem, hands, self.estimator, self.options.exports)}
-        for number, photo in enumerate(photos[1:], 1):
+        about, wanted = self._about("photo"), self.options.suffixes(still=True)
+        files = {path.name: path for path in export_hands(stem, hands, self.estimator, self.options.exports, about)}
+        for number, photo in enumerate(photos[1:] if "overlay.jpg" in wanted else (), 1):
             seen = [hand.seen_from(view) for hand in hands if (view := hand.views[number])]
             write_overlay(path := beside(stem, f"{number + 1}.overlay.jpg"), photo.pixels, seen)
             files[path.name] = path
         fits = list(map(fit_mano, hands)) if fit_mano else ()
-        return hands, write_results(stem, photos[0].pixels, hands, self._about("photo"), fits) | files
+        return hands, write_results(stem, photos[0].pixels, hands, about, fits, wanted) | files
 
     def write_video(
         self, stem: Path, advance: Callable[[int], None], also: Callable[[TrackedFrame], None] = lambda frame: None
     ) -> VideoResult:
-        exports, flip = Exports(self.options.exports, self.estimator, still=False), self.options.mirrored
+        wanted, flip = self.options.suffixes(still=False), self.options.mirrored
         halves, unread = count(), self._tracker.setup is None
 
         def half(frames: int) -> None:
@@ -127,7 +128,8 @@ class ViewsJob:
             "self_calibrated": bool(setup.rig),
             "notes": setup.notes,
         }
-        return write_video_results(stem, self.paths[0], self._tracker, exports, half, flip, also, **about)
+        exports = Exports(self.options.exports, self.estimator, still=False, about=about)
+        return write_video_results(stem, self.paths[0], self._tracker, exports, half, flip, also, wanted, **about)
 
     @cached_property
     def _tracker(self) -> ViewsTracker:

@@ -52,6 +52,7 @@ class Claim:
             not write, are kept. Without settings they are deleted, since they could contradict the new ones.
         overwrite: Replace the files, whoever wrote them.
         earlier: Asked when the main file has no receipt. It returns the files that it knows to be this input's result.
+        name: The main file's, if this call leaves that out of `files`. The receipt goes by it.
     """
 
     def __init__(
@@ -62,6 +63,7 @@ class Claim:
         settings: str | None = None,
         overwrite: bool = False,
         earlier: Callable[[], Iterable[Path]] = list,
+        name: str = "",
     ) -> None:
         inputs, used = list(inputs), [path for path in uses if path and path.is_file()]
         contents = list(map(_content, inputs))
@@ -72,7 +74,7 @@ class Claim:
         uses_sha256 = [_cached_sha256(path.resolve(), path.stat().st_size, path.stat().st_mtime_ns) for path in used]
         self.digest = _digest([contents, uses_sha256, settings or uuid.uuid4().hex])
         """Of all that shapes the result."""
-        self._receipt_file = self._folder / RECEIPTS / f"{_digest(files[0].name)[:32]}.receipt"
+        self._receipt_file = self._folder / RECEIPTS / f"{_digest(name or files[0].name)[:32]}.receipt"
         self._check(self._asked)
 
     @property
