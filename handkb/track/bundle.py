@@ -22,13 +22,13 @@ from handkb.track.recorded import RecordedClip, spread_over
 TURN, PLACE, OFFSET, FOCAL, BARREL, CENTRE = slice(0, 3), slice(3, 6), 6, 7, 8, slice(9, 11)
 """A camera's values: its turn and its place in the first one's frame, and its clip's offset; its log focal length and
 its principal point's shift, in diagonals of the picture; and the one term of the division model of its lens."""
-USUAL_FOCAL, PRIOR_SIGMAS = 0.7, np.array([1e3] * 6 + [0.1, 0.3, 0.05, 0.025, 0.025])
+USUAL_FOCAL, PRIOR_SIGMAS = 0.7, np.array([1e3] * 6 + [0.1, 0.3, 0.15, 0.02, 0.02])
 """What is assumed of a phone or a webcam before the hand is seen, and of an offset that is known to about a frame."""
-SHIFT_M, KEYPOINT_SIGMAS, RELIEF_M, SIZE_SHARE = 0.002, 2.0, 0.015, 0.04
+SHIFT_M, KEYPOINT_SIGMAS, RELIEF_M, SIZE_SHARE = 0.001, 2.0, 0.015, 0.04
 """A view's assumed errors: of the whole hand across the rays; of each joint across them, in its keypoint's deviations;
 of each joint along them; and of the hand's size. Those of the joints are widened, since the joints err together."""
 SAMPLES, MOST_INDEPENDENT = 120, 30
-"""The instants that are used. A hand counts as one measurement a second, up to this many: its errors repeat."""
+"""The instants for each further camera. A hand's errors repeat, so it counts once a second, up to this many times."""
 STEPS, MAX_STEP, SETTLED = 15, 0.3, 2e-3
 
 
@@ -87,7 +87,7 @@ class _Problem:
         self._prior[:, OFFSET], self._prior[:, FOCAL] = offsets_s, np.log(USUAL_FOCAL)
         first_s = clips[0].hand_times_s
         shared = [clips[0].at(first_s)[1] & clip.at(first_s - s)[1] for clip, s in zip(clips, offsets_s, strict=True)]
-        times_s = [spread_over(first_s[each.any(1)], SAMPLES // (len(clips) - 1)) for each in shared[1:]]
+        times_s = [spread_over(first_s[each.any(1)], SAMPLES) for each in shared[1:]]
         self._times_s = np.concatenate(times_s)
         seen = np.array([clip.at(self._times_s - s)[1] for clip, s in zip(clips, offsets_s, strict=True)])
         self._used = seen.sum(0) > 1
