@@ -99,6 +99,9 @@ def test_shards_share_a_nested_folder_and_a_bad_clip_stops_no_other(videos, caps
     said = capsys.readouterr()
     assert said.out.count(f"right hand in {FRAMES} frames") == len(NAMES) and said.err.count("cut.mp4") == 1
     check_results()
+    Path("out").rename("results")
+    exec(re.search("```python\n(.*?)```", (ROOT / "docs/many_videos.md").read_text("utf-8"), re.DOTALL)[1], {})
+    assert capsys.readouterr().out.startswith("in/a.mp4 right ")
 
 
 def test_shards_count_from_0_or_1_and_are_about_even():
