@@ -60,6 +60,13 @@ def start(*flags, env=os.environ):
     return psutil.Popen(command, env={**env, "PYTHONPATH": str(ROOT)}, **pipes)
 
 
+def soon(condition):
+    deadline = time.monotonic() + 30
+    while not (met := condition()) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return met
+
+
 def busy_worker(command, parent):
     """A process below `parent` that is in the middle of a good clip. It is suspended there."""
     while command.poll() is None:
@@ -67,6 +74,7 @@ def busy_worker(command, parent):
             with suppress(psutil.NoSuchProcess):
                 if _is_midway(process):
                     process.suspend()
+                    assert soon(lambda: process.status() == psutil.STATUS_STOPPED)  # noqa: B023
                     if _is_midway(process):
                         return process
                     process.resume()
@@ -161,15 +169,12 @@ def test_two_jobs_outlive_a_killed_worker(videos):
 
 def test_an_interrupted_command_ends_its_workers_and_leaves_no_part_of_a_result(videos):
     with start("--jobs", "1") as command:
-        worker = busy_worker(command, command)
+        worker, finished = busy_worker(command, command), set(Path("out").rglob("*.parquet"))
         command.send_signal(signal.SIGTERM)
-        while (
-            command.poll() is None and "ShdPnd:\t0000000000004000" not in Path(f"/proc/{worker.pid}/status").read_text()
-        ):
-            time.sleep(0.02)  # Until the command has passed the signal on.
+        passed_on = soon(lambda: "ShdPnd:\t0000000000004000" in Path(f"/proc/{worker.pid}/status").read_text())
         worker.resume()
         assert command.communicate()[1].endswith("handkb: interrupted\n") and command.wait() == 130
-    assert not worker.is_running() and not list(Path("out").rglob("*.par*"))
+    assert passed_on and not worker.is_running() and set(Path("out").rglob("*.par*")) == finished
 
 
 def test_an_error_that_every_input_would_meet_ends_the_jobs_at_once(videos, capsys):
