@@ -1,6 +1,5 @@
-"""Measure pinches: against 3D truth, in clips, and as robot hands copy them."""
+"""Measure pinches: against 3D truth, and in clips."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +11,7 @@ from handkb.core.measures import auroc
 from handkb.estimate.estimator import HandEstimator
 from handkb.estimate.hand import Hand
 from handkb.hand.skeleton import FINGERS
-from handkb.robot.retargeter import Retargeter
-from handkb.robot.robot_hand import RobotHand
-from handkb.track.tracker import TrackedFrame, Tracker, track_video
+from handkb.track.tracker import Tracker, track_video
 from handkb.train.evaluation.scoring import predict_set
 from handkb.train.evaluation.truth import TruthSet, read_truth
 
@@ -28,16 +25,13 @@ PINCHES: dict[str, Pinches] = {
 """By clip, the frames in which the thumb touches a finger. They are model-labelled."""
 
 
-def main(
-    truth: Path | None = None, clips: tuple[Path, ...] = (), urdfs: tuple[Path, ...] = (), checkpoint: str = "default"
-) -> None:
-    """Robots need the `robots` extra.
+def main(truth: Path | None = None, clips: tuple[Path, ...] = (), checkpoint: str = "default") -> None:
+    """Print the errors against the truth, and the gaps in each clip.
 
     Args:
         truth: A folder of photos with truth.npz. Each is read as one hand of its side.
         clips: one_hand.mp4, fist_then_pinch.mp4, or both.
-        urdfs: Robot hands that dex-retargeting knows. Each copies each clip.
-        checkpoint: default, resnet50, or a folder.
+        checkpoint: default, permissive, resnet50, or a folder.
     """
     estimator = HandEstimator(checkpoint)
     if truth:
@@ -48,8 +42,6 @@ def main(
         for finger, run in pinches.items():
             own_mm = gaps_mm[run, FINGERS.index(finger) - 1]
             print(f"{clip.name}, {finger}: median gap {np.median(own_mm):.1f} mm, least {own_mm.min():.1f}")
-        for urdf in urdfs:
-            print(f"{clip.name}, {urdf.stem}: {copied(RobotHand(urdf), frames, gaps_mm, pinches)}")
 
 
 def against_truth(estimator: HandEstimator, truth: TruthSet) -> None:
@@ -64,24 +56,6 @@ def against_truth(estimator: HandEstimator, truth: TruthSet) -> None:
     print(f"- AUROC of pinch_mm: {auroc(torch.tensor(gaps_mm[near]), torch.tensor(gaps_mm[~near])):.3f}")
     apart = true_mm > APART_MM
     print(f"Over {APART_MM:g} mm apart, and read as touching: {(gaps_mm[apart] == 0).sum()} of {apart.sum()}")
-
-
-def copied(robot: RobotHand, frames: Sequence[TrackedFrame], gaps_mm: np.ndarray, pinches: Pinches) -> str:
-    """By the robot's own kinematics."""
-    retargeter = Retargeter(robot)
-    positions = np.array([list(retargeter.update(f.hands[0].hand, f.time_s).positions.values()) for f in frames])
-    tips_m = np.array([robot.tips_m(row) for row in positions])
-    apart_mm = 1000 * np.linalg.norm(tips_m[:, 1:] - tips_m[:, :1], axis=-1)
-    least = [
-        f"{own[pinches[name]].min():.1f}" for name, own in zip(FINGERS[1:], apart_mm.T, strict=False) if name in pinches
-    ]
-    opened_mm = apart_mm[gaps_mm[:, : apart_mm.shape[1]] > APART_MM]
-    speeds = np.abs(np.diff(positions, axis=0)) / np.diff([frame.time_s for frame in frames])[:, None]
-    return (
-        f"least distance of the tips in each pinch {', '.join(least)} mm; while the hand's are over {APART_MM:g} mm "
-        f"apart, median {np.median(opened_mm):.0f}, least {opened_mm.min():.0f} mm; "
-        f"greatest speed over the URDF's limit {(speeds / robot.speeds).max():.3f}"
-    )
 
 
 if __name__ == "__main__":
