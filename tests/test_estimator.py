@@ -170,6 +170,15 @@ def test_the_networks_keep_to_the_limits_before_anything_clamps_them(estimator, 
     assert scores["violation_rate"] < 0.05 and scores["kc"] < 0.01
 
 
+def test_a_photos_hand_obeys_the_limits_though_the_network_oversteps_them(estimator, data):
+    photos, rig = list(map(read_photo, read_truth(data / "eval/freihand_test:mano").photos[::10])), estimator.rig
+    outputs = estimator.regress([(photo, estimator.locate(photo, True, "right")[0]) for photo in photos])
+    assert max(np.abs(rig.clamp(output["pose"]) - output["pose"]).max() for output in outputs) > 1e-3
+    for photo in photos:
+        (hand,) = estimator.predict(photo, cropped=True, side="right")
+        np.testing.assert_allclose(rig.clamp(hand.pose), hand.pose, atol=1e-5)
+
+
 def test_the_resnet50_checkpoint_agrees_with_the_default_on_a_real_photo(estimator, data):
     photo = read_photo(data / "media/phone_v.jpg")
     (ours,), (default,) = HandEstimator("resnet50").predict(photo), estimator.predict(photo)

@@ -206,8 +206,9 @@ class HandEstimator:
             largest = max((out["member_scales"].mean() * found.crop.size_px / 2 for found, out in pairs), default=0)
             camera = photo_camera(photo, given, largest)
             for found, output in pairs:
-                if shape_of:
-                    output |= self.rig.within_limits(output["pose"], shape_of(found, output["shape"]))._asdict()
+                if shape_of or self.refine:
+                    shape = shape_of(found, output["shape"]) if shape_of else output["shape"]
+                    output |= self.rig.within_limits(output["pose"], shape)._asdict()
                 posterior = posterior_of(output, found, photo, camera, self.rig, self.calibration)
                 posteriors.append(settled(posterior) if self.refine else posterior)
             results.append(posteriors)
