@@ -62,7 +62,7 @@ class Posterior:
     touching: Float[np.ndarray, "4"] = field(default_factory=lambda: np.full(4, -np.inf))
     """For each finger, log odds above the threshold: positive where the thumb touches it."""
     tips_m: Float[np.ndarray, "4"] = field(default_factory=lambda: np.zeros(4))
-    """The distance of those tips if they touch, as MANO puts them."""
+    """The distance of those tips if they touch."""
     keypoint_sigmas_px: Float[np.ndarray, "21"] | None = None
     """Of a hand in a photo: the deviation of each keypoint along each axis, by which views are fused."""
     forearm: Float[np.ndarray, "3"] = field(default_factory=STRAIGHT.copy)

@@ -14,7 +14,6 @@ from jaxtyping import Float
 from handkb.estimate.posterior import Posterior, affine
 from handkb.hand.alignment import align
 from handkb.hand.camera import Camera
-from handkb.hand.conventions import joint_map
 from handkb.hand.kinematics import KEYPOINT_BONES, similarities
 from handkb.hand.rig import PosedSkeleton, Rig
 from handkb.hand.rotations import rotation_matrices
@@ -170,7 +169,7 @@ def collisions(rig: Rig, margin_m: float = 0.0) -> Term:
 
 def touches(rig: Rig, fingers: np.ndarray, tips_m: Float[np.ndarray, "4"]) -> Term:
     """The skin of the thumb meets that of these fingers, numbered from the index, with their tips this far apart."""
-    tips = joint_map(rig.name, "mano")[4::4]
+    tips = np.eye(21)[4::4]
     offsets, sigmas_m = (tips[1:] - tips[0])[fingers], np.repeat([SKIN_SIGMA_M, TIP_SIGMA_M], len(fingers))
 
     def term(skeleton: PosedSkeleton, _: Placements) -> Rows:

@@ -10,7 +10,6 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from handkb.hand.conventions import joint_map
 from handkb.hand.kinematics import BONE_PARENTS, KEYPOINT_BONES, MOVES
 from handkb.hand.rig import Rig
 from handkb.hand.skeleton import JOINT_KEYPOINTS, KEYPOINT_PARENTS
@@ -82,7 +81,7 @@ class ErrorHead(nn.Module):
         self.tip, self.last, self.touch = Standardised(TIP_CUES, TOUCHING), nn.Linear(MIXED, 7), nn.Linear(TOUCHING, 2)
         for parameter in (*self.last.parameters(), *self.touch.parameters()):
             nn.init.zeros_(parameter)
-        tips = torch.tensor(joint_map(rig.name, "mano"))[4::4]
+        tips = torch.eye(21)[4::4]
         digits = [[0, *range(k // 4 * 4 + 1, k // 4 * 4 + 5)] for k in range(20)]
         constants = {
             "parents": [9, *KEYPOINT_PARENTS[1:]],
@@ -187,7 +186,7 @@ class ErrorHead(nn.Module):
         return torch.cat([swings.mT, *shifts, stretches], -1)
 
     def touches(self, cues: Cues) -> tuple[Float[Tensor, "batch 4"], Float[Tensor, "batch 4"]]:
-        """The log odds that the thumb touches each finger; and if so, the distance of their tips, as MANO has them."""
+        """The log odds that the thumb touches each finger; and if so, the distance of their tips."""
         odds, change = self.touch(self.tip(cues.tips).relu()).unbind(-1)
         return odds, UNIT_M * (cues.tips[..., 0].clamp(max=1) + change)
 

@@ -21,7 +21,7 @@ from handkb.hand.skeleton import reflection
 from handkb.imaging.photo import Photo
 from handkb.networks.errors import UNIT_M, Answers, Cues, ErrorHead
 from handkb.train.data.backgrounds import Backgrounds
-from handkb.train.evaluation.reads import misses_m, true_gaps_m
+from handkb.train.evaluation.reads import misses_m, true_pinches_m
 from handkb.train.evaluation.samples import Sample
 from handkb.train.fitting.cover_examples import dressed, spoilt
 from handkb.train.fitting.descent import descend
@@ -43,17 +43,9 @@ def error_examples(estimator: HandEstimator, samples: Sequence[Sample], readings
     def clean(number: int) -> tuple[Detection, np.ndarray, np.ndarray]:
         """The hand as it is found, and its true tips' distances and gaps. A label's keypoints may miss its photo."""
         sample = samples[number]
-        (found,), right_m = (
-            estimator.locate(Photo(sample.load()), True, sample.side),
-            sample.joints_m @ reflection(sample.side),
-        )
-        tips_m = (joint_map(sample.convention or "open", "mano") @ right_m)[4::4]
-        distances_m = np.linalg.norm(tips_m[1:] - tips_m[0], axis=-1)
-        return (
-            replace(found, outputs=(), mirror=None),
-            distances_m,
-            true_gaps_m(estimator.rig, right_m, sample.convention),
-        )
+        (found,) = estimator.locate(Photo(sample.load()), True, sample.side)
+        gaps_m, tips_m = true_pinches_m(estimator.rig, sample)
+        return replace(found, outputs=(), mirror=None), np.nan_to_num(tips_m), gaps_m
 
     def read(number: int, random: np.random.Generator) -> Iterator[Example]:
         copy, number = divmod(number, len(samples))
