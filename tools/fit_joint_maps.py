@@ -145,7 +145,6 @@ def main(
     their_m = torch.cat([seen["their_rays"] * truth_m[..., 2:], truth_m[..., 2:]], -1)
     maps = {
         "open_to_mano": open_to_mano,
-        "open_to_mediapipe": regress(open_m, seen["their_rays"]),
         "mano_to_open": regress(truth_m, open_m),
         "mano_to_mediapipe": regress(truth_m, seen["their_rays"]),
         "mediapipe_to_mano": regress(their_m, truth_m),
