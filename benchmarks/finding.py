@@ -46,7 +46,7 @@ def main(
         scenes: Folders with images/ and YOLO's labels/, in which every hand has a box.
         faces: A folder of FairFace's photos, as tools/build_finding_sets.py writes it.
         no_hands: Folders of photos without a hand, such as of feet.
-        checkpoint: default, resnet50, or a folder.
+        checkpoint: default, permissive, resnet50, or a folder.
     """
     estimator = HandEstimator(checkpoint)
     if truth:

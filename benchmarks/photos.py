@@ -39,7 +39,7 @@ def main(
         large: A large photo, which is also timed from a cold start.
         memory_photos: Watch handkb predict over this many copies of the photos with truth. 0 leaves that out.
         repeats: Timings of the large photo.
-        checkpoint: default, resnet50, or a folder.
+        checkpoint: default, permissive, resnet50, or a folder.
         mediapipe_python: A Python that has MediaPipe. Without it, an environment is made in the cache.
         out: Also write the figures to this JSON file.
         six_views: The folder of SignWriting's right-hand shapes, with names such as 01-04-004_3.jpg.

@@ -45,7 +45,7 @@ def main(
         validation: freihand-validation.jsonl, from `import_freihand_labels.py --validation --masks`. Only outlines
             and the wrist are then measured, on it and on eval/freihand_validation.
         sheet: A PNG file for some of the outlines over their photos, with each mesh from the front and the side.
-        checkpoint: default, resnet50, or a folder.
+        checkpoint: default, permissive, resnet50, or a folder.
     """
     estimator, shown = HandEstimator(checkpoint), []
     if validation and {"outlines", "wrist"} & set(parts):

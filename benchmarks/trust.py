@@ -32,7 +32,7 @@ def main(
         halves: More folders, of which only the photos count that `handkb calibrate --halves` leaves out.
         six_views: The folder of SignWriting's hand shapes.
         keypoints: Also measure hands that are fitted to the true 2D keypoints.
-        checkpoint: default, resnet50, or a folder.
+        checkpoint: default, permissive, resnet50, or a folder.
     """
     if not (sets := [*map(read_truth, folders), *(read_truth(folder).half(1) for folder in halves)]):
         raise InputError("no folder with truth.npz was given")

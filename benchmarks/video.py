@@ -31,7 +31,7 @@ def main(
         cases: The folder with the clips of tapping, tremor, a reach and fast hands.
         mediapipe: Compare with MediaPipe, and time both.
         longer: Watch the memory of handkb predict on the first video, repeated this often. 0 leaves that out.
-        checkpoint: default, resnet50, or a folder.
+        checkpoint: default, permissive, resnet50, or a folder.
         mediapipe_python: A Python that has MediaPipe. Without it, an environment is made in the cache.
     """
     estimator, sections = HandEstimator(checkpoint, "cpu"), {}

@@ -49,7 +49,7 @@ def main(
         split: test or validation.
         six_views: The folder of that set.
         stereo: The folder of two clips and their calibration, as TemugeB/handpose3d has them.
-        checkpoint: default, resnet50, or a folder.
+        checkpoint: default, permissive, resnet50, or a folder.
     """
     estimator = HandEstimator(checkpoint)
     if freihand:

@@ -21,15 +21,12 @@ from handkb.hand.rig import OpenRig
 from handkb.hand.skeleton import bone_length_m, reflection
 from handkb.hand.wrist import wrist_angles
 from handkb.imaging.raster import rasterise
-from handkb.networks.regressor import Estimate, Projection
-from handkb.runtime.architecture import Architecture
+from handkb.networks.regressor import Estimate
 from handkb.train.data.examples import forearm_in_wrist_frame, from_label_files
-from handkb.train.data.features import FeatureCache
 from handkb.train.data.labels import LabelledHand, Labels, Source, read_labels, write_labels
 from handkb.train.data.outlines import outline_of
 from handkb.train.data.views import Views
 from handkb.train.outline import outline_nll
-from handkb.train.task import HandTask
 
 RIG, CAMERA = OpenRig(), Camera(2500, 2500, 159.5, 159.5)
 STORED = Path(__file__).with_name("stored") / "format-1-8f6ad1d"
@@ -185,23 +182,6 @@ def test_a_hand_bent_towards_its_palm_is_flexed_and_towards_its_thumb_deviated(s
         assert joints_m[12] @ towards > 0.1
         label = LabelledHand(side, joints_m[:, :2], None, joints_m @ camera.T, forearm=camera[:, 1])
         assert np.degrees(wrist_angles(forearm_in_wrist_frame(label, "open"))) == pytest.approx(expected, abs=0.01)
-
-
-def test_views_of_one_instant_are_paired_and_pay_for_forearms_that_differ(tmp_path, open_hand):
-    torch.manual_seed(0)
-    instants, features = np.r_[np.arange(20) // 4, [-1] * 4], torch.randn(24, 8).half()
-    features.numpy().tofile(tmp_path / "features.f16")
-    numbers = torch.arange(24)
-    cache = FeatureCache(tmp_path, Projection(8, 8), np.arange(24), numbers, numbers, (8,), instants=instants)
-    inputs, labels = cache.batch([22, 1, 5, 9, *range(10, 22), 0, 2, 3, 4, 6, 7, 8, 23], 1)
-    rows, partners = labels["keypoints"], inputs["partners"]
-    assert len(rows) == 27 and (instants[rows] == instants[rows[partners]]).all() and partners[0] == 0
-    task = HandTask(Architecture(channels=8, hidden=16, members=2, flesh="learnt"), open_hand)
-    model = task.build_model()
-    assert not task.violation(model, inputs, task.predict(model, inputs))["views"].any()
-    torch.nn.init.normal_(model.flesh.last.weight)
-    phi = task.violation(model, inputs, task.predict(model, inputs))["views"]
-    assert (rows != rows[partners]).any() and torch.equal(phi.sum(0) > 0, rows != rows[partners])
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if not name.startswith(("missing", "four"))])

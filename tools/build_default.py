@@ -24,6 +24,11 @@ WEIGHTS = {
     **{"rendered-0": 1.5, "rendered-1": 1.5},
 }
 """Augmented views of each hand, by label file."""
+LICENCES = {
+    **{"hagrid": "HaGRID's: attribution, share-alike", "digits": "Apache-2.0", "rps": "CC-BY-SA-4.0"},
+    **{"asl": "public-domain", "subhi": "Apache-2.0", "bisindo": "MIT", "ti1k": "MIT"},
+}
+"""Of the albums that `handkb label` labels."""
 BACKDROPS = {"digits": "pale", "rps": "green"}
 """Of the albums that get masks by colour."""
 RENDERED = {0: 12_000, 1: 12_000, 2: 3000, 3: 2000}
@@ -60,16 +65,16 @@ def label(data: Path, freihand: Path, labels: Path) -> None:
     table = data / "train/freihand_labels.npz"
     for flags in (["--masks"], ["--untrusted"], ["--validation", "--masks"]):
         python(TOOLS / "import_freihand_labels.py", table, freihand, "--out", labels, *flags)
-    plain = [name for name in WEIGHTS if not name.startswith(("freihand", "rendered", "outlines", *BACKDROPS))]
-    for names, folder in ((plain, labels), (list(BACKDROPS), labels / "unmasked")):
-        python("-m", "handkb", "label", *(data / f"train/{name}.tar" for name in names), "--out", folder)
+    for name, licence in LICENCES.items():
+        folder = labels / "unmasked" if name in BACKDROPS else labels
+        python("-m", "handkb", "label", data / f"train/{name}.tar", "--licence", licence, "--out", folder)
     python(TOOLS / "mask_hands.py", data / "train/outlines.tar", "pale", "--out", labels)
     for name, backdrop in BACKDROPS.items():
         python(TOOLS / "mask_hands.py", labels / f"unmasked/{name}.jsonl", backdrop, "--out", labels)
 
 
 def render(data: Path, backgrounds: Path, labels: Path) -> None:
-    real = ["--poses", data / "poses/sig18.npz", data / "poses/dexycb.npz:mano"]
+    real = ["--poses", data / "poses/sig18.npz", data / "poses/dexycb.npz:mano", "--poses-licence", "CC-BY-NC-4.0"]
     for seed, count in RENDERED.items():
         poses = [real, [], real, ["--pinches", 400]][seed]
         if not (labels / f"rendered-{seed}.jsonl").exists():

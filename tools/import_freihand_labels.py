@@ -12,6 +12,7 @@ from handkb.imaging.album import Album
 from handkb.support.files import read_arrays
 from handkb.support.ownership import Claim
 from handkb.support.progress import track
+from handkb.support.terms import FREIHAND
 from handkb.train.data.forearms import MIN_VIEWS, arm_line, triangulate
 from handkb.train.data.freihand import image_name
 from handkb.train.data.labels import LabelledHand, Labels, Source, Trust
@@ -68,7 +69,9 @@ def main(
         named = {name: [hands[name]] for name in map(image_name, chosen[kind].tolist())}
         masked = {name: encoded[name] for name in named if name in encoded}
         labeller += "; masks and forearms are model-labelled" if masked else ""
-        save_masked(claims[kind], Labels(photos, labeller, named, Source("mano", trust)), masked)
+        save_masked(
+            claims[kind], Labels(photos, labeller, named, Source("mano", trust), terms=frozenset({FREIHAND})), masked
+        )
         print(f"{paths[kind]}: {len(named)} hands" + (f", {len(masked)} masks" if masked else ""))
 
 

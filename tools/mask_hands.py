@@ -9,9 +9,11 @@ from handkb.cli.reporting import guarded
 from handkb.detect.detector import HandDetector
 from handkb.hand.skeleton import SIDES
 from handkb.imaging.album import Album
+from handkb.runtime.manifest import read_manifest
 from handkb.support.errors import InputError
 from handkb.support.ownership import Claim
 from handkb.support.progress import track
+from handkb.support.terms import terms_of
 from handkb.train.data.labels import MASK_SUFFIX, Labels, read_labels
 from handkb.train.data.masks import Backdrop, encode, hand_mask, key, masked_files, save_masked, without_shadow
 from handkb.train.labelling import LABELLER, label_photo
@@ -52,7 +54,7 @@ def label_by_name(album: Album) -> Labels:
         if side is None:
             raise InputError(f"{album.path}/{name}: its name does not end in _left or _right")
         photos[name] = label_photo(detector, album.read(name).brightened, side, cropped=True)
-    return Labels(album.path, LABELLER, photos)
+    return Labels(album.path, LABELLER, photos, terms=terms_of(album.path) | read_manifest("default").terms["detector"])
 
 
 if __name__ == "__main__":

@@ -8,10 +8,12 @@ import PIL.Image
 import tyro
 
 from handkb.cli.reporting import guarded
+from handkb.hand.conventions import MANO_MAPS, named_convention
 from handkb.hand.rig import OpenRig
 from handkb.networks.open_hand import OpenHand
 from handkb.support.errors import InputError
 from handkb.support.progress import track
+from handkb.support.terms import OPEN_HAND, terms_of
 from handkb.support.threads import one_blas_thread
 from handkb.train.data.backgrounds import Backgrounds
 from handkb.train.data.labels import RENDERED, Labels, Source, write_labels
@@ -31,6 +33,7 @@ def main(
     backgrounds: Path | None = None,
     seed: int = 0,
     pinches: int = 0,
+    poses_licence: str | None = None,
 ) -> None:
     """Write the photos into OUT, their masks into OUT/masks, and their labels to OUT.jsonl.
 
@@ -41,6 +44,7 @@ def main(
         backgrounds: A folder of photos without hands. Without it, every background is generated.
         seed: The same seed gives the same hands.
         pinches: This many generated pinches and near misses are added to the poses.
+        poses_licence: The licence of those files, for the record in the label file.
     """
     path = out.resolve().with_name(f"{out.resolve().name}.jsonl")
     if count < 1 or seed < 0:
@@ -60,7 +64,10 @@ def main(
         photos[name] = [replace(hand, mask=f"{number:06d}-{n}.png") for n, hand in enumerate(hands)]
         for hand, outline in zip(photos[name], outlines, strict=True):
             PIL.Image.fromarray(outline).save(masks / str(hand.mask))
-    write_labels(path, Labels(out, f"{RENDERED}, with seed {seed}", photos, Source("open"), masks))
+    terms = scenery.terms.union({OPEN_HAND}, *(terms_of(file, poses_licence) for file in poses))
+    if any(named_convention(file)[1] not in (None, "open") for file in poses):
+        terms |= {MANO_MAPS}
+    write_labels(path, Labels(out, f"{RENDERED}, with seed {seed}", photos, Source("open"), masks, terms))
     print(f"{path}: {sum(map(len, photos.values()))} rendered hands in {count} photos")
 
 

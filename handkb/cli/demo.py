@@ -18,7 +18,7 @@ def demo(
     Args:
         port: By default, the first free one from 7860.
         host: The address to listen on. Any but a loopback one lets in only those who have the link that is printed.
-        checkpoint: The one that is chosen at first: default, resnet50, or a folder.
+        checkpoint: The one that is chosen at first: default, permissive, resnet50, or a folder.
         device: auto, cpu or cuda.
         open: Open the page in a browser.
     """

@@ -31,7 +31,7 @@ def evaluate(
         folders: Each holds photos and truth.npz, and perhaps mediapipe.npz to compare with. FOLDER:mano says that
             its joints follow MANO's convention, as FreiHAND's do. Or 2D labels, which are
             scored with no hint: a file from `handkb label`, a COCO-keypoints file, or a YOLO-pose folder.
-        checkpoint: default, resnet50, or a folder.
+        checkpoint: default, permissive, resnet50, or a folder.
         out: Also write the figures to this JSON file.
         device: auto, cpu or cuda.
         mano: The MANO file of a checkpoint that was trained with one.

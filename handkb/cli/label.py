@@ -19,6 +19,8 @@ def label(
     cropped: bool = False,
     convert: bool = False,
     overwrite: bool = False,
+    licence: str | None = None,
+    checkpoint: str = "default",
 ) -> int:
     """Make 2D labels with a model: one file for each folder or tar file of photos. The same command resumes.
 
@@ -29,6 +31,8 @@ def label(
         cropped: Every photo shows exactly one hand.
         convert: Take the keypoints from COCO files or YOLO folders. Only a missing side comes from the model.
         overwrite: Replace each label file that exists, instead of going on with it or refusing it.
+        licence: That of the photos, such as CC-BY-4.0, or `own`. By default, what a folder's terms.json lists.
+        checkpoint: Its detector finds the hands. Labels for `train --permissive` need `permissive`.
     """
     failed = Failures()
     for album, name in _names(albums).items():
@@ -37,10 +41,10 @@ def label(
             if convert or album.suffix.lower() == ".json":
                 files = [album, *album.rglob("*.json"), *album.rglob("*.txt")]
                 claim = Claim([path], [file for file in files if file.is_file()], overwrite=overwrite)
-                save_labels(claim, labels := import_labels(album, side))
+                save_labels(claim, labels := import_labels(album, side, licence, checkpoint))
                 print(f"{path}: {sum(map(len, labels.photos.values()))} hands, {labels.labeller}")
                 continue
-            photos = label_album(Album(album), path, failed, side, cropped, overwrite).photos
+            photos = label_album(Album(album), path, failed, side, cropped, overwrite, licence, checkpoint).photos
             print(f"{path}: {sum(map(len, photos.values()))} model-labelled hands in {len(photos)} photos")
         except InputError as error:
             failed(error)

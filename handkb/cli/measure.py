@@ -76,7 +76,7 @@ def measure(
         mirrored: The inputs are mirror images, as selfies often are.
         intrinsics: fx,fy,cx,cy in pixels, or a file that holds them.
         hand_length_mm: From the wrist to the tip of the straight middle finger. With it a rig may be in any unit.
-        checkpoint: default, resnet50, or a folder.
+        checkpoint: default, permissive, resnet50, or a folder.
         device: auto, cpu or cuda.
     """
     if wrong := _wrong_call(inputs, test, forearm, views, bool(rig or rig_unit or offset)):

@@ -66,7 +66,7 @@ def predict(
     Args:
         inputs: Photos, videos, or folders of them, which are searched at any depth.
         out: The folder for the results.
-        checkpoint: default, resnet50, or a folder.
+        checkpoint: default, permissive, resnet50, or a folder.
         cropped: Every photo is exactly one hand.
         side: The side of every hand, if you know it.
         box: Left, top, right and bottom, in pixels, of a box that holds exactly one hand.

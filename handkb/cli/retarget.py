@@ -63,7 +63,7 @@ def retarget(
         mirrored: The source shows a mirror image. It is flipped back first.
         intrinsics: fx,fy,cx,cy in pixels, or a file that holds them. It makes the wrist's position true.
         hand_length_mm: From the wrist to the tip of the straight middle finger. So does this.
-        checkpoint: default, resnet50, or a folder.
+        checkpoint: default, permissive, resnet50, or a folder.
         device: auto, cpu or cuda.
         smooth: In a video, filter out jitter. With --no-smooth each frame's hand is as it was read.
         overwrite: Replace files in OUT that are not handkb's unchanged result of the same source and robot hand.

@@ -51,7 +51,7 @@ def stream(
         websocket: Serve the JSON on this PORT of this machine alone, or on HOST:PORT.
         origins: Sites whose pages may read that WebSocket, beside those of localhost, such as https://example.org.
         json: Print the lines of JSON even though the hands are shown or sent.
-        checkpoint: default, resnet50, or a folder.
+        checkpoint: default, permissive, resnet50, or a folder.
         side: The side of every hand, if you know it.
         max_hands: The most hands to follow at once.
         mirrored: The source shows a mirror image. It is flipped back first.

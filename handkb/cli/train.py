@@ -16,15 +16,16 @@ from handkb.experiments.catalogue import find_task
 from handkb.experiments.plugin import Plugin
 from handkb.experiments.plugin_training import RESULTS, train_plugin
 from handkb.networks.open_hand import load_hand
-from handkb.runtime.manifest import read_manifest
+from handkb.runtime.manifest import read_manifest, shipped
 from handkb.support.errors import InputError
 from handkb.support.files import read_json, write_json
+from handkb.support.terms import require_permissive
 from handkb.train.data.backgrounds import Backgrounds
 from handkb.train.data.examples import from_label_files
 from handkb.train.fitting.pipeline import Fitting, Truth, complete
 from handkb.train.importing import import_labels
 from handkb.train.presets import PRESETS, Experiment, fine_tuning
-from handkb.train.training import FITTING, begun_with, train_hands
+from handkb.train.training import FITTING, begun_with, pose_terms, train_hands
 
 
 def main(arguments: Sequence[str]) -> int | None:
@@ -43,6 +44,8 @@ def main(arguments: Sequence[str]) -> int | None:
         backgrounds: Path | None = None,
         truth: tuple[Path, ...] = (),
         hold_out: bool = True,
+        permissive: bool = False,
+        half: bool = False,
         preset: str = "default",
         mano: Path | None = None,
         imagenet: Path | None = None,
@@ -62,6 +65,8 @@ def main(arguments: Sequence[str]) -> int | None:
             backgrounds: A folder of photos without hands, to put behind hands that stand before a green screen.
             truth: Folders with truth.npz to calibrate on. FOLDER:mano says that its joints follow MANO's convention.
             hold_out: Keep a tenth of the 3D labels each for the calibration and the error head, if they have no others.
+            permissive: Refuse any source that is non-commercial, share-alike or without stated terms.
+            half: Store the pose's weights in 16-bit floats, at half the size.
             preset: Sets the defaults of the flags below: default, robust, supervised, resnet50, paper or shared-trunk.
             mano: Train your MANO_RIGHT file in place of the open hand.
             imagenet: ResNet-50's weights as a safetensors file, in place of the download.
@@ -80,8 +85,18 @@ def main(arguments: Sequence[str]) -> int | None:
         )
         examples = examples.weighted(weights) if weights else examples
         notes = {name: value for name, value in (("weights", weights), ("held_out", held)) if value}
+        hand, donor = load_hand(mano), fitting.detector.start or "default"
+        if permissive:
+            donor = fitting.detector.start or next((name for name in shipped() if name == "permissive"), donor)
+            for path, source in zip(labels, sources, strict=True):
+                require_permissive(path, source.all_terms)
+            require_permissive(f"{out}: its pose", pose_terms(examples, experiment, hand, manifest, scenery))
+            first_terms = (manifest or read_manifest(donor)).terms["detector"]
+            parts = {"detector": fitting.detector.terms(first_terms, kept, scenery or Backgrounds())} | unseen.terms
+            for part, terms in parts.items():
+                require_permissive(f"{out}: its {part}", terms)
         if folder := train_hands(
-            examples, experiment, load_hand(mano), out, machine, imagenet, notes, manifest, scenery
+            examples, experiment, hand, out, machine, imagenet, notes, manifest, scenery, donor, half
         ):
             trained, record = read_manifest(folder, mano), out / FITTING
             asked = json.loads(json.dumps({"truth": truth} | asdict(fitting), default=str))
@@ -92,6 +107,8 @@ def main(arguments: Sequence[str]) -> int | None:
             else:
                 complete(trained, unseen, fitting, kept, scenery, machine.device)
                 write_json(record, asked)
+            if permissive:  # The run may have been finished before, under other terms.
+                require_permissive(folder, read_manifest(folder, mano).all_terms)
             print(f"checkpoint: {folder}")
 
     tyro.cli(train, prog="handkb train", args=arguments)

@@ -40,7 +40,7 @@ WHOLE_FRAME_PER_HAND = 2.0
 
 
 class HandEstimator:
-    """`checkpoint` is "default", "resnet50" or a folder. `mano` is for one that was trained with a MANO file.
+    """`checkpoint` is "default", "permissive", "resnet50" or a folder. `mano` is for one trained with a MANO file.
 
     On a CPU, ONNX Runtime runs the checkpoint if it can. With `runtime="torch"`, and on a GPU, torch does.
     `refine` overrides whether a hand is moved out of self-collision, and its pinches closed.
@@ -76,6 +76,7 @@ class HandEstimator:
         else:
             self.runtime = TorchRuntime(manifest, choose_device(self.device))
         self.rig = self.runtime.rig
+        self.rig.permissive = all(term.is_permissive for term in manifest.all_terms)
 
     def predict(
         self,

@@ -103,6 +103,7 @@ def finish(
         hand_model=rig.name,
         views=posterior.views,
         mirrored=mirrored,
+        permissive=rig.permissive,
     )
 
 

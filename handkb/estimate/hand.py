@@ -107,6 +107,8 @@ class Hand:
     """For a hand from several views, one for each. None stands for a view that was not used."""
     mirrored: bool = False
     """It was read with `mirrored=True`. Only `landmarks` is then of the picture as given, and not flipped back."""
+    permissive: bool = False
+    """Its checkpoint rests on permissive sources alone. Its result files then leave out `joints_as("mano")`."""
 
     def seen_from(self, view: View) -> "Hand":
         """The same hand in the frame and the pixels of one of its `views`. Its radii stay as they are."""

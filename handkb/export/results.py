@@ -82,7 +82,9 @@ def _view(view: View | None) -> dict[str, Any] | None:
 
 
 def mapped_joints(hand: Hand) -> dict[str, np.ndarray]:
-    return {"joints_mano_m": hand.joints_as("mano"), "joints_mediapipe_m": hand.joints_as("mediapipe")}
+    """The map to MANO's joints was fitted to FreiHAND, so the results of a permissive checkpoint go without it."""
+    mano = {} if hand.permissive else {"joints_mano_m": hand.joints_as("mano")}
+    return mano | {"joints_mediapipe_m": hand.joints_as("mediapipe")}
 
 
 def _part(radii: Radii) -> dict[str, Any]:

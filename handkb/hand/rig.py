@@ -57,6 +57,8 @@ class Rig(ABC):
     """The share of an angle's range that each radian of its joint's flexion takes away."""
     label_offsets_m: Float[np.ndarray, "21 3"] = np.zeros((21, 3))
     """From each joint to where a checkpoint's labels put it, in the frame of the bone that ends there."""
+    permissive: bool = False
+    """Whether it serves a checkpoint that rests on permissive sources alone."""
 
     @abstractmethod
     def skeleton(self, pose: np.ndarray, shape: np.ndarray) -> PosedSkeleton:

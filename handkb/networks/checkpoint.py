@@ -12,9 +12,12 @@ from handkb.support.errors import CheckpointError
 from handkb.support.files import sha256, write_json
 
 
-def save_network(folder: Path, network: HandNetwork, training: dict[str, Any], imagenet: Path | None = None) -> None:
+def save_network(
+    folder: Path, network: HandNetwork, training: dict[str, Any], imagenet: Path | None = None, half: bool = False
+) -> None:
     """`training` is for the record. `imagenet` is a frozen ResNet-50's weights, if they are not the published ones."""
-    save_tensors(folder / WEIGHTS, network.state_dict())
+    weights = network.state_dict()
+    save_tensors(folder / WEIGHTS, {k: x.half() if half and x.is_floating_point() else x for k, x in weights.items()})
     hand = {"name": network.hand.name, "fingerprint": network.hand.fingerprint()}
     manifest = {
         "format": FORMAT,

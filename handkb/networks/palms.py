@@ -30,7 +30,7 @@ class _PReluFunction(torch.autograd.Function):
     @staticmethod
     def backward(context: torch.autograd.function.FunctionCtx, gradient: Maps) -> tuple[Maps, None]:
         x, slope = context.saved_tensors  # type: ignore[attr-defined]
-        return torch.ops.aten.threshold_backward(gradient, x, 0).lerp_(gradient, slope), None
+        return torch.ops.aten.threshold_backward(gradient, x, 0).lerp_(gradient, slope.to(gradient.dtype)), None
 
 
 class _PRelu(nn.Module):

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from handkb.runtime.architecture import Architecture
 from handkb.runtime.calibration import Calibration
 from handkb.support.errors import MAX_RECORD_BYTES, CheckpointError, InputError
 from handkb.support.files import read_json, sha256, write_json
+from handkb.support.terms import Term, Terms, as_records
 
 FORMAT = 1
 MANIFEST, WEIGHTS = "manifest.json", "weights.safetensors"
@@ -51,6 +53,12 @@ class Manifest:
     hand_fingerprint: str
     mano: Path | None
     imagenet: Path | None
+    terms: dict[str, Terms]
+    """What each part was made from: "pose" and "detector", and "errors" and "calibration" if it has them."""
+
+    @property
+    def all_terms(self) -> Terms:
+        return frozenset().union(*self.terms.values())
 
     def label_offsets(self) -> np.ndarray:
         """The members' mean of where the labels put each keypoint, or zeros."""
@@ -80,6 +88,7 @@ class _Record(msgspec.Struct):
     hand: _Hand
     imagenet: str | None
     training: dict[str, Any] = {}
+    terms: dict[str, list[Term]] = {}
     fitted: _Fitted | None = None
     calibration: dict[str, Any] = {}
     """Of a checkpoint from before there was an error head. Its factors were for another measure of spread."""
@@ -112,8 +121,10 @@ def read_manifest(name: str | os.PathLike[str], mano: Path | None = None) -> Man
         raise CheckpointError(f"{folder}: needs its MANO file, and {mano} does not exist; name it with --mano")
     (detector, errors, calibration), weights = _fitted(folder, record), Part(folder / WEIGHTS, record.weights_sha256)
     hand, imagenet = (record.hand.name, record.hand.fingerprint), Path(record.imagenet) if record.imagenet else None
+    parts = ["pose", "detector", *["errors"] * bool(errors), *["calibration"] * bool(calibration.factors)]
+    terms = {part: frozenset(record.terms.get(part) or [Term(f"the {part} of {folder.name}")]) for part in parts}
     return Manifest(
-        folder, architecture, calibration, record.training, weights, detector, errors, *hand, mano, imagenet
+        folder, architecture, calibration, record.training, weights, detector, errors, *hand, mano, imagenet, terms
     )
 
 
@@ -138,11 +149,13 @@ def _fitted(folder: Path, record: _Record) -> tuple[Part, Part | None, Calibrati
     return others["default"].detector, None, Calibration()
 
 
-def save_fitted(folder: Path, calibration: Calibration) -> None:
-    """Tie the folder's detector and error head, and this calibration, to its weights."""
+def save_fitted(folder: Path, calibration: Calibration, terms: Mapping[str, Terms] | None = None) -> None:
+    """Tie the folder's detector and error head, and this calibration, to its weights. `terms` are of all its parts."""
     manifest, hashes = _manifest(folder), {x: sha256(folder / x) for x in (DETECTOR, ERRORS) if (folder / x).exists()}
     manifest.pop("calibration", None)
     fitted = {"weights_sha256": manifest["weights_sha256"], "files": hashes, "calibration": asdict(calibration)}
+    if terms is not None:
+        manifest["terms"] = {part: as_records(each) for part, each in terms.items()}
     write_json(folder / MANIFEST, manifest | {"fitted": fitted})
 
 

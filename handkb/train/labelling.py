@@ -12,10 +12,12 @@ from handkb.detect.detector import MIN_PRESENCE, HandDetector
 from handkb.hand.skeleton import Side
 from handkb.imaging.album import Album
 from handkb.imaging.crop import Crop, Image
+from handkb.runtime.manifest import read_manifest
 from handkb.support.errors import InputError
 from handkb.support.files import append_bytes, read_text, write_bytes
 from handkb.support.ownership import RECEIPTS, Claim
 from handkb.support.progress import track
+from handkb.support.terms import terms_of
 from handkb.support.threads import one_blas_thread
 from handkb.train.data.labels import MASK_SUFFIX, LabelledHand, Labels, header_line, photo_line, read_labels
 
@@ -34,10 +36,13 @@ def label_album(
     side: Side | None = None,
     cropped: bool = False,
     overwrite: bool = False,
+    licence: str | None = None,
+    checkpoint: str = "default",
 ) -> Labels:
     """Label the photos that `out` does not hold yet. One that cannot be read is reported, and the rest go on.
 
     A file with other labels than ours of this album is refused. With `overwrite`, any file is started again.
+    The file records the photos' `licence`, and the terms of the `checkpoint`'s detector, which finds the hands.
     """
     names = [name for name in album.names() if not name.endswith(MASK_SUFFIX)]
     if not names:
@@ -45,8 +50,10 @@ def label_album(
     (lock := out.parent / RECEIPTS / f"{out.name}.lock").parent.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(lock, timeout=0):
-            done = _resume(out, album.path, overwrite)
-            detector = HandDetector()
+            manifest = read_manifest(checkpoint)
+            terms = terms_of(album.path, licence) | manifest.terms["detector"]
+            done = _resume(out, Labels(album.path, LABELLER, {}, terms=terms), overwrite)
+            detector = HandDetector(manifest.detector)
             for name in track([name for name in names if name not in done], f"Labelling {album.path.name}"):
                 try:
                     hands = label_photo(detector, album.read(name).brightened, side, cropped)
@@ -60,7 +67,7 @@ def label_album(
 
 def save_labels(claim: Claim, labels: Labels) -> None:
     """As `write_labels` does, into the claimed file. The header leads to the photos from where that will lie."""
-    lines = [header_line(path := claim.files[0], labels.album, labels.labeller, labels.source, labels.masks)]
+    lines = [header_line(path := claim.files[0], labels)]
     lines += starmap(photo_line, labels.photos.items())
     with claim.writing() as folder:
         write_bytes(folder / path.name, "".join(lines).encode())
@@ -97,12 +104,13 @@ def _average(detector: HandDetector, image: Image, first: Detection, side: Side 
     return LabelledHand(side, mean, np.average(depths_px, 0, weights))
 
 
-def _resume(out: Path, album: Path, overwrite: bool) -> set[str]:
+def _resume(out: Path, new: Labels, overwrite: bool) -> set[str]:
     """Start the file, or drop the half line that a killed run left. Return the photos that it holds."""
+    album = new.album
     if out.exists() and out.samefile(album):
         raise InputError(f"{out}: is read by this command, so no result can take its name; choose another --out")
     if overwrite or not out.exists():
-        write_bytes(out, header_line(out, album, LABELLER).encode())
+        write_bytes(out, header_line(out, new).encode())
         return set()
     advice = "choose another --out, or replace it with --overwrite"
     saved, content = out.stat().st_size, read_text(out).encode()
@@ -114,6 +122,9 @@ def _resume(out: Path, album: Path, overwrite: bool) -> set[str]:
     labels = read_labels(out)
     if labels.album != album.resolve():
         raise InputError(f"{out}: holds the labels of {labels.album}; {advice}")
+    is_permissive = [all(term.is_permissive for term in each.terms) for each in (labels, new)]
+    if is_permissive[0] != is_permissive[1]:
+        raise InputError(f"{out}: was begun under other terms, with another --licence or --checkpoint; {advice}")
     if len(content) != saved or not content.endswith(b"\n"):  # An editor has saved it in its own way.
         write_bytes(out, content.removesuffix(b"\n") + b"\n")
     return set(labels.photos)

@@ -24,6 +24,7 @@ from handkb.networks.regressor import Estimate, Projection
 from handkb.runtime.architecture import OFFSET_UNIT_M, Architecture
 from handkb.support.errors import InputError
 from handkb.train.data.labels import Source
+from handkb.train.data.partners import RULES, Rule
 from handkb.train.outline import outline_nll
 from handkb.train.pose_prior import shipped_pose_prior
 
@@ -64,6 +65,9 @@ class HandLoss:
     """Weight of the palm's keypoints in labels that name no convention. MediaPipe's make a fist too small."""
     curled_weight: float = 1.0
     """Weight of a curled finger's keypoints in such labels, for the same reason."""
+    agreement: tuple[Rule, ...] = ()
+    """Knowledge for hands without 3D labels, under a frozen trunk. One pose is read in turned `copies` of a photo, by
+    the `cameras` of an instant, and nearly in neighbouring `frames`; and one shape through a `clip`."""
 
     def __post_init__(self) -> None:
         if min(self.joint_weight, self.bone_weight) < 0:
@@ -128,7 +132,10 @@ class HandTask:
             with torch.autocast(pose.device.type, enabled=False):
                 phi["poses"] = self.loss.pose_prior * shipped_pose_prior().excess(pose.float())
         if (forearm := prediction.estimate.forearm) is not None and "partners" in inputs:
-            phi["views"] = agreement(forearm, forearm[:, inputs["partners"]])
+            is_instant = inputs["rules"] <= RULES.index("cameras")
+            phi["views"] = is_instant * agreement(forearm, forearm[:, inputs["partners"]])
+        for rule in self.loss.agreement if "partners" in inputs else ():
+            phi[rule] = (inputs["rules"] == RULES.index(rule)) * disagreement(rule, prediction, inputs["partners"])
         return phi if len(phi) > 1 else phi["limits"]
 
     def nll(self, model: HandNetwork, prediction: HandPrediction, labels: Tensors) -> Float[Tensor, "members batch"]:
@@ -283,6 +290,20 @@ AGREEMENT, AGREEMENT_PLAY_RAD = 0.1, math.radians(8)
 def agreement(forearm: Float[Tensor, "*n 3"], other: Float[Tensor, "*n 3"]) -> Float[Tensor, "*n"]:
     """Two cameras that see one instant see one wrist."""
     return AGREEMENT * at_most(_length(forearm - other), AGREEMENT_PLAY_RAD)
+
+
+POSE_PLAYS_M = {"copies": 0.001, "cameras": 0.002, "frames": 0.004}
+SHAPE_PLAY, POSE_UNIT_M, SHAPE_UNIT = 0.05, 0.04, 2.0
+"""By how much two readings may differ, and the differences beyond that which count as one radian."""
+
+
+def disagreement(rule: Rule, prediction: HandPrediction, partners: Tensor) -> Float[Tensor, "members batch"]:
+    """Of each reading with its partner's: the mean distance of the joints in the wrist's frame, or of the shapes."""
+    if rule == "clip":
+        shape = prediction.estimate.shape
+        return at_most((shape - shape[:, partners]).abs().mean(-1), SHAPE_PLAY) / SHAPE_UNIT
+    points_m = prediction.skeleton.keypoints_m
+    return at_most(_length(points_m - points_m[:, partners]).mean(-1), POSE_PLAYS_M[rule]) / POSE_UNIT_M
 
 
 def contact(spheres: Spheres[Tensor], skeleton: Skeleton) -> Float[Tensor, "*n"]:

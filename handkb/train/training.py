@@ -18,9 +18,11 @@ from handkb.runtime.calibration import Calibration
 from handkb.runtime.manifest import DETECTOR, MANIFEST, Manifest, read_manifest, save_fitted
 from handkb.support.errors import InputError
 from handkb.support.files import write_bytes
+from handkb.support.terms import MEDIAPIPE, OPEN_HAND, Term, Terms
 from handkb.train.data.backgrounds import Backgrounds
 from handkb.train.data.examples import Examples
 from handkb.train.data.features import Extractor, FeatureCache, cache_features, fit_projection
+from handkb.train.data.partners import Partners
 from handkb.train.data.views import Views
 from handkb.train.presets import Experiment
 from handkb.train.task import HandTask
@@ -28,6 +30,9 @@ from handkb.train.task import HandTask
 FITTING = "fitting.json"
 """In a run's folder: the settings with which its checkpoint was last completed."""
 _FROZEN = "frozen"
+MANO = Term("MANO (Romero et al.)", "non-commercial")
+IMAGENET = Term("ResNet-50's weights, from ImageNet", "non-commercial")
+REAL_POSES = Term("The prior over poses, from Han et al. and DexYCB", "CC-BY-NC-4.0")
 
 
 def begun_with(folder: Path) -> dict[str, Any] | None:
@@ -45,11 +50,14 @@ def train_hands(
     notes: dict[str, Any] | None = None,
     start: Manifest | None = None,
     backgrounds: Backgrounds | None = None,
+    detector: str = "default",
+    half: bool = False,
 ) -> Path | None:
     """Train, or resume the run in `folder`. The main process returns the checkpoint's folder, and the others None.
 
     A run may `start` from a checkpoint, and then keeps its projection, but is not calibrated. Any other run with
     tuned stages first trains with them frozen, in the subfolder `frozen`. `backgrounds` replace green screens.
+    The checkpoint gets the detector of `start`, or else of the checkpoint `detector`. With `half` it has 16-bit floats.
     """
     if "flesh" not in (begun_with(folder) or {}).get("architecture", ["flesh"]):  # It began before hands had any.
         experiment = replace(experiment, architecture=replace(experiment.architecture, flesh="lean"))
@@ -93,7 +101,8 @@ def train_hands(
         extractor = Extractor(architecture, device, precision_of(machine), imagenet)
         cache = _cached(viewed(examples), experiment.draws, extractor, opening, first).only(chosen, len(examples))
         task = replace(task, projection=cache.projection)
-        cache = replace(cache, instants=examples.instants) if architecture.flesh == "learnt" else cache
+        rules = {*experiment.loss.agreement, *["wrist"] * (architecture.flesh == "learnt")}
+        cache = replace(cache, partners=Partners.of(examples, cache.rows, rules))
         if warms_up:
             heads = train(
                 replace(task, architecture=architecture.frozen()), cache, recipe, opening, machine, frozen_run
@@ -111,10 +120,21 @@ def train_hands(
         record = {name: value for name, value in record.items() if name not in ("architecture", "hand")}
         frozen = imagenet if architecture.trunk == "frozen" else None
         (folder / FITTING).unlink(missing_ok=True)
-        write_bytes(out / DETECTOR, (start or read_manifest("default")).detector.checked().read_bytes())
-        save_network(out, _drawn(trained), record, frozen)
-        save_fitted(out, Calibration())
+        donor, terms = start or read_manifest(detector), pose_terms(examples, experiment, hand, start, backgrounds)
+        write_bytes(out / DETECTOR, donor.detector.checked().read_bytes())
+        save_network(out, _drawn(trained), record, frozen, half)
+        save_fitted(out, Calibration(), {"pose": terms, "detector": donor.terms["detector"]})
     return out
+
+
+def pose_terms(
+    examples: Examples, experiment: Experiment, hand: HandModel, start: Manifest | None, backgrounds: Backgrounds | None
+) -> Terms:
+    """Of all that a run's pose weights rest on."""
+    terms = {OPEN_HAND if hand.name == "open" else MANO, *(examples.terms or [Term("the training photos")])}
+    terms.add(MEDIAPIPE if experiment.architecture.encoder == "landmark" else IMAGENET)
+    terms.update([REAL_POSES] * bool(experiment.loss.pose_prior), start.terms["pose"] if start else ())
+    return frozenset(terms).union(backgrounds.terms if backgrounds else ())
 
 
 def _cached(views: Views, draws: int, extractor: Extractor, folder: Path, first: HandNetwork | None) -> FeatureCache:

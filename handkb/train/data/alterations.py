@@ -109,6 +109,35 @@ def without_finger(image: Image, keypoints_px: Keypoints, random: np.random.Gene
     return Occluded(image, keypoints_px, hidden)
 
 
+def without_ray(image: Image, keypoints_px: Keypoints, random: np.random.Generator) -> Occluded:
+    """The middle or the ring finger is cut out down to the wrist, and the gap is closed, as a surgeon closes it.
+
+    Only a hand whose fingers stand straight and side by side is changed.
+    """
+    points = (keypoints_px - keypoints_px[0]) @ [1, 1j]
+    fingers, finger = (points[5:] / points[9]).reshape(4, 4), int(random.random() < 0.7) + 1
+    angles, hidden = np.angle(fingers), np.zeros(21, bool)
+    steps = np.diff(angles, axis=0) * np.sign(angles[3, 0] - angles[0, 0])
+    if steps.min() < 0.08 or (np.abs(fingers[:, 3]) < 1.45 * np.abs(fingers[:, 0])).any():
+        return Occluded(image, keypoints_px, hidden)
+    radii = np.abs(fingers[finger])
+    edges = np.sort([(angles[finger] + angles[finger + way]) / 2 for way in (-1, 1)], 0)
+
+    def closed(places: np.ndarray, way: int) -> np.ndarray:
+        """Turned about the wrist: with 1 from the new picture into the old one, and with -1 back."""
+        low, high = (np.interp(np.abs(places), radii * np.abs(points[9]), edge) for edge in edges)
+        side = np.sign(np.angle(places / points[9]) - (low + high) / 2)
+        fade = (np.pi - np.abs(np.angle(places / points[9]))).clip(max=1) * (2 * np.abs(places / points[9])).clip(max=1)
+        moved = places * np.exp(1j * way * side * fade * (high - low) / 2)
+        return np.stack([moved.real, moved.imag], -1) + keypoints_px[0]
+
+    sources_px = closed((np.indices(image.shape[1::-1]).T - keypoints_px[0]) @ [1, 1j], 1).astype(np.float32)
+    pixels = cv2.remap(image, *cv2.split(sources_px), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    hidden[4 * finger + 6 : 4 * finger + 9] = True
+    is_own = (np.arange(21) - 5) // 4 == finger
+    return Occluded(pixels, np.where(is_own[:, None], keypoints_px, closed(points, -1)), hidden)
+
+
 def with_second_hand(
     image: Image, keypoints_px: Keypoints, other: Image, other_px: Keypoints, random: np.random.Generator
 ) -> tuple[Image, Keypoints, np.ndarray]:

@@ -10,6 +10,7 @@ import numpy as np
 from handkb.imaging.album import Album
 from handkb.imaging.crop import Crop, Image
 from handkb.support.errors import InputError
+from handkb.support.terms import terms_of
 
 MIN_GREEN_SHARE = 0.25
 KEPT_PX, MAX_PHOTOS = 640, 500
@@ -22,6 +23,7 @@ class Backgrounds:
 
     def __init__(self, photos: Path | None = None) -> None:
         self._photos: list[Image] = []
+        self.terms = terms_of(photos) if photos else frozenset()
         if photos is not None:
             album = Album(photos)
             if not (names := album.names()[:MAX_PHOTOS]):

@@ -19,6 +19,7 @@ from handkb.hand.skeleton import reflection
 from handkb.imaging.album import Album
 from handkb.imaging.crop import Image
 from handkb.support.errors import InputError
+from handkb.support.terms import Terms
 from handkb.train.data.labels import LabelledHand, Labels, Source, read_labels
 from handkb.train.data.outlines import WHITE
 
@@ -48,7 +49,9 @@ class Examples:
     forearms: Float[np.ndarray, "n 3"] | None = None
     """In a right hand's wrist frame. NaN where it is not known."""
     instants: Int[np.ndarray, " n"] | None = None
-    """-1 where it is not known."""
+    frames: Int[np.ndarray, " n"] | None = None
+    """Both are -1 where they are not known."""
+    terms: Terms = frozenset()
 
     def __len__(self) -> int:
         return len(self.names)
@@ -102,7 +105,7 @@ class Examples:
         content += b"" if self.depths_px is None else self.depths_px.tobytes()
         content += b"" if self.joints_px is None else self.joints_px.tobytes()
         content += b"" if self.masks is None else "\n".join(self.masks).encode()
-        content += b"".join(each.tobytes() for each in (self.forearms, self.instants) if each is not None)
+        content += b"".join(each.tobytes() for each in (self.forearms, self.instants, self.frames) if each is not None)
         if self.sources:
             content += self.album.tobytes() + str([source.convention for source in self.sources]).encode()
         return hashlib.sha256(content).hexdigest()[:16]
@@ -111,12 +114,14 @@ class Examples:
 def from_label_files(paths: Sequence[Path], read: Callable[[Path], Labels] = read_labels) -> Examples:
     """Hands with fewer than `MIN_KEYPOINTS` points are left out. A file that is named twice counts twice."""
     albums, mask_albums, sources, rows, depths, joints, forearms, more = [], [], [], [], [], [], [], []
+    terms: Terms = frozenset()
     for number, path in enumerate(paths):
         labels = read(path)
         if not labels.album.exists():
             raise InputError(f"{path}: its photos should be at {labels.album}, which does not exist")
         albums.append(Album(labels.album))
         sources.append(labels.source)
+        terms |= labels.all_terms
         mask_albums.append(Album(labels.masks) if labels.masks else albums[-1])
         present = set(albums[-1].names())
         masks = set(mask_albums[-1].names()) if labels.masks else present
@@ -132,20 +137,22 @@ def from_label_files(paths: Sequence[Path], read: Callable[[Path], Labels] = rea
                     depths.append(np.full(21, np.nan) if hand.depths_px is None else hand.depths_px)
                     joints.append(without_perspective(hand))
                     forearms.append(forearm_in_wrist_frame(hand, labels.source.convention))
-                    more.append((hand.mask or "", -1 if hand.instant is None else hand.instant))
+                    more.append((hand.mask or "", *(-1 if n is None else n for n in (hand.instant, hand.frame))))
     if not rows:
         raise InputError(f"{', '.join(map(str, paths)) or 'no label file was given'}: no labelled hand to train on")
     album, names, keypoints_px, left, groups = map(np.array, zip(*rows, strict=True))
     depths_px, joints_px, directions = (
         None if np.isnan(part).all() else np.array(part, np.float32) for part in (depths, joints, forearms)
     )
-    mask_names, instants = map(np.array, zip(*more, strict=True))
+    mask_names, instants, frames = map(np.array, zip(*more, strict=True))
     named = sources if any(source != Source() for source in sources) else ()
     return replace(
         Examples(albums, album, names, keypoints_px, left, groups, depths_px, joints_px, named, mask_albums),
         masks=mask_names if (mask_names != "").any() else None,
         forearms=directions,
         instants=instants if instants.max() >= 0 else None,
+        frames=frames if frames.max() >= 0 else None,
+        terms=terms,
     )
 
 

@@ -26,13 +26,12 @@ from handkb.runtime.graphs import LANDMARK_MAPS, ImageNetwork, encoding
 from handkb.support.errors import CheckpointError
 from handkb.support.files import sha256
 from handkb.support.progress import progress, track
+from handkb.train.data.partners import Partners
 from handkb.train.data.views import Views, as_batch
 
-VERSION = 1
+VERSION = 2
 """Part of the cache's name. Raise it when views or encoders change."""
 CHUNK = 512
-PAIRED = 6
-"""One row in this many gets a partner, if it has an instant."""
 PROJECTION_VIEWS = {"landmark": 4096, "resnet50": 256}
 """A map gives many rows a view, so fewer views are enough."""
 
@@ -52,8 +51,8 @@ class FeatureCache:
     source: torch.Tensor | None = None
     outline: torch.Tensor | None = None
     forearm: torch.Tensor | None = None
-    instants: np.ndarray | None = None
-    """Of each example. With them, a batch is joined by other views of its first rows' instants."""
+    partners: Partners | None = None
+    """With them, a batch is joined by views that must agree with some of its own."""
     input: str = "features"
     """Which of the network's inputs a batch holds. Each has a file, whose rows have the shape `shape`."""
 
@@ -68,9 +67,9 @@ class FeatureCache:
         return replace(self, input="maps", shape=LANDMARK_MAPS[-tuned_stages])
 
     def batch(self, indices: Sequence[int], draw: int) -> Batch:
-        rows, inputs = self.rows[list(indices)], {}
-        if self.instants is not None:
-            rows, inputs["partners"] = self._with_partners(rows, self.instants, draw)
+        rows, inputs = self.rows[list(indices)], dict[str, torch.Tensor]()
+        if self.partners is not None:
+            rows, inputs = self.partners.joined(rows, draw)
         features = np.empty((len(rows), *self.shape), np.float16)
         with (self.folder / f"{self.input}.f16").open("rb", buffering=0) as file:
             for row, target in zip(rows.tolist(), features, strict=True):
@@ -78,16 +77,6 @@ class FeatureCache:
                 file.readinto(target.data)
         labels = {name: values[rows] for name, values in vars(self).items() if isinstance(values, torch.Tensor)}
         return Batch(inputs | {self.input: torch.from_numpy(features)}, labels)
-
-    def _with_partners(self, rows: np.ndarray, instants: np.ndarray, draw: int) -> tuple[np.ndarray, torch.Tensor]:
-        """The longer batch, and the place in it of each row's partner, which is its own if it has none."""
-        own, partners, places = instants[self.rows % len(instants)], [], list(range(len(rows)))
-        for place, row in enumerate(rows[: len(rows) // PAIRED]):
-            if (instant := instants[row % len(instants)]) >= 0:
-                partners.append(np.random.default_rng([draw, row]).choice(self.rows[own == instant]))
-                places[place] = len(places)
-                places.append(place)
-        return np.append(rows, partners).astype(int), torch.tensor(places)
 
 
 @dataclass(frozen=True)
@@ -168,7 +157,7 @@ def cache_features(views: Views, draws: int, extractor: Extractor, projection_fi
     parts = [load_tensors(path) for path in chunks]
     labels, shape = {name: torch.cat([part[name] for part, _ in parts]) for name in parts[0][0]}, parts[0][1]["shape"]
     cache = FeatureCache(
-        folder, projection.cpu(), np.arange(total), shape=tuple(shape), instants=None, input="features", **labels
+        folder, projection.cpu(), np.arange(total), shape=tuple(shape), partners=None, input="features", **labels
     )
     stages = extractor.architecture.tuned_stages
     for kept in [cache, cache.of_maps(stages)] if stages else [cache]:

@@ -2,8 +2,10 @@
 
 The first line is a header: `{"format": 1, "photos": <album, relative to this file>, "labeller": <who made them>}`.
 Each further line is a photo: `{"photo": <name>, "hands": [{"side", "keypoints_px"}]}`, with null for a missing point.
-A hand may have `depths_px`, or `joints_m` and `intrinsics`; and a `mask`, a `forearm`, `hidden` and an `instant`.
+A hand may have `depths_px`, or `joints_m` and `intrinsics`; and a `mask`, a `forearm`, `hidden`, an `instant`
+and a `frame`.
 The header may have a `convention`, a `trust`, and `masks`: the album of the masks, if it is not that of the photos.
+Its `terms` list the sources of the photos and of the labels, with their licences.
 """
 
 import json
@@ -21,10 +23,11 @@ import numpy as np
 from jaxtyping import Float
 
 from handkb.hand.camera import Camera
-from handkb.hand.conventions import Convention, check_convention
+from handkb.hand.conventions import MANO_MAPS, Convention, check_convention
 from handkb.hand.skeleton import SIDES, Side
 from handkb.support.errors import MAX_RECORD_BYTES, InputError
 from handkb.support.files import open_text, write_bytes
+from handkb.support.terms import Term, Terms, as_records, from_records
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,8 @@ class LabelledHand:
     """The keypoints of a digit that is missing. Their labels say where it would be."""
     instant: int | None = None
     """Hands with one number, in any label file, are one hand at one moment from different cameras."""
+    frame: int | None = None
+    """Its number in a clip. In one label file, all hands of one side that have one are one hand, filmed uncut."""
 
     @classmethod
     def of_joints(cls, side: Side, joints_m: Float[np.ndarray, "21 3"], camera: Camera) -> "LabelledHand":
@@ -98,6 +103,14 @@ class Labels:
     source: Source = Source()
     masks: Path | None = None
     """The album that holds the hands' masks. By default it is that of the photos."""
+    terms: Terms = frozenset()
+
+    @property
+    def all_terms(self) -> Terms:
+        """Of all that learning from these labels rests on, with the maps to MANO's joints if they need those."""
+        return frozenset(self.terms or [Term(self.album.name)]) | frozenset(
+            [MANO_MAPS] * (self.source.convention == "mano")
+        )
 
     @property
     def is_rendered(self) -> bool:
@@ -114,18 +127,20 @@ class _Extras(msgspec.Struct):
     forearm: tuple[float, float, float] | None = None
     hidden: tuple[Annotated[int, msgspec.Meta(ge=0, le=20)], ...] | None = None
     instant: Annotated[int, msgspec.Meta(ge=0, lt=2**62)] | None = None
+    frame: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] | None = None
 
 
-def header_line(path: Path, album: Path, labeller: str, source: Source = Source(), masks: Path | None = None) -> str:
+def header_line(path: Path, labels: Labels) -> str:
     def location(album: Path) -> str:
         try:
             return Path(os.path.relpath(album.resolve(), path.resolve().parent)).as_posix()
         except ValueError:  # On another Windows drive.
             return album.resolve().as_posix()
 
-    header = {"format": FORMAT, "photos": location(album), "labeller": labeller}
-    header |= {"masks": location(masks)} if masks else {}
-    return json.dumps(header | ({} if source == Source() else asdict(source))) + "\n"
+    header = {"format": FORMAT, "photos": location(labels.album), "labeller": labels.labeller}
+    header |= {"masks": location(labels.masks)} if labels.masks else {}
+    header |= {"terms": as_records(labels.terms)} if labels.terms else {}
+    return json.dumps(header | ({} if labels.source == Source() else asdict(labels.source))) + "\n"
 
 
 def photo_line(name: str, hands: Sequence[LabelledHand]) -> str:
@@ -140,7 +155,8 @@ def photo_line(name: str, hands: Sequence[LabelledHand]) -> str:
             fields["intrinsics"] = np.round([camera.fx, camera.fy, camera.cx, camera.cy], 3).tolist()
         if hand.forearm is not None:
             fields["forearm"] = hand.forearm.round(4).tolist()
-        more = {"mask": hand.mask, "hidden": list(map(int, hand.hidden)) or None, "instant": hand.instant}
+        more: dict[str, Any] = {"mask": hand.mask, "hidden": list(map(int, hand.hidden)) or None}
+        more |= {"instant": hand.instant, "frame": hand.frame}
         return fields | {name: value for name, value in more.items() if value is not None}
 
     return json.dumps({"photo": name, "hands": list(map(record, hands))}) + "\n"
@@ -148,8 +164,7 @@ def photo_line(name: str, hands: Sequence[LabelledHand]) -> str:
 
 def write_labels(path: Path, labels: Labels) -> None:
     lines = (photo_line(name, hands) for name, hands in labels.photos.items())
-    header = header_line(path, labels.album, labels.labeller, labels.source, labels.masks)
-    write_bytes(path, (header + "".join(lines)).encode())
+    write_bytes(path, (header_line(path, labels) + "".join(lines)).encode())
 
 
 def read_labels(path: Path) -> Labels:
@@ -181,7 +196,8 @@ def _header(record: dict[str, Any], folder: Path) -> Labels:
         raise ValueError(f"format {record['format']!r}, but this handkb reads format {FORMAT}")
     source = Source(record.get("convention"), Trust(**record.get("trust", {})))
     album, masks = ((folder / _portable(x, folder)).resolve() for x in (record["photos"], record.get("masks") or ""))
-    return Labels(album, record.get("labeller", ""), {}, source, masks if record.get("masks") else None)
+    terms = from_records(record.get("terms"), album.name)
+    return Labels(album, record.get("labeller", ""), {}, source, masks if record.get("masks") else None, terms)
 
 
 def _portable(name: str, folder: Path) -> str:
@@ -217,7 +233,8 @@ def _with_extras(hand: LabelledHand, record: dict[str, Any]) -> LabelledHand:
             raise ValueError("forearm must be a direction: three finite numbers, not all zero")
         forearm = np.array(extras.forearm) / length
     mask = extras.mask and extras.mask.replace("\\", "/")
-    return replace(hand, mask=mask, forearm=forearm, hidden=extras.hidden or (), instant=extras.instant)
+    hand = replace(hand, mask=mask, forearm=forearm, hidden=extras.hidden or ())
+    return replace(hand, instant=extras.instant, frame=extras.frame)
 
 
 def _require_match(keypoints_px: np.ndarray, seen: np.ndarray) -> None:

@@ -138,7 +138,7 @@ def save_masked(claim: Claim, labels: Labels, masks: Mapping[str, bytes]) -> Non
     """Write the labels and, by the name of its photo, the encoded mask of each photo's one hand."""
     path, album = claim.files
     photos = labels.photos | {name: [replace(labels.photos[name][0], mask=f"{name}.png")] for name in masks}
-    lines = [header_line(path, labels.album, labels.labeller, labels.source, album if masks else None)]
+    lines = [header_line(path, replace(labels, masks=album if masks else None))]
     with claim.writing() as folder:
         write_bytes(folder / path.name, "".join([*lines, *starmap(photo_line, photos.items())]).encode())
         if masks:

@@ -13,7 +13,7 @@ from handkb.estimate.from_points import fit_joints
 from handkb.estimate.hand import Hand
 from handkb.estimate.posterior import Posterior, affine
 from handkb.hand.alignment import align, nearest_rotation
-from handkb.hand.conventions import Convention, joint_map
+from handkb.hand.conventions import joint_map
 from handkb.hand.rig import Rig
 from handkb.hand.skeleton import bone_length_m, reflection
 from handkb.imaging.photo import Photo
@@ -56,9 +56,7 @@ class Read(NamedTuple):
         return float(np.log(np.divide(*(joints_m[0, 2] / bone_length_m(joints_m) for joints_m in both))))
 
     def true_gaps_mm(self) -> Float[np.ndarray, "4"]:
-        return 1000 * true_gaps_m(
-            self.posterior.rig, self.truth.joints_m @ reflection(self.truth.side), self.truth.convention
-        )
+        return 1000 * true_pinches_m(self.posterior.rig, self.truth)[0]
 
 
 def misses_m(joints_m: Float[np.ndarray, "21 3"], truth_m: Float[np.ndarray, "21 3"]) -> Float[np.ndarray, "21 3"]:
@@ -68,14 +66,18 @@ def misses_m(joints_m: Float[np.ndarray, "21 3"], truth_m: Float[np.ndarray, "21
     return np.asarray(lengths * offsets / (np.linalg.norm(offsets, axis=-1, keepdims=True) + 1e-12))
 
 
-def true_gaps_m(rig: Rig, joints_m: np.ndarray, convention: Convention | None) -> Float[np.ndarray, "4"]:
-    """From the thumb's skin to each finger's, on the hand that fits a right hand's true joints. NaN if all are far."""
+def true_pinches_m(rig: Rig, truth: Sample) -> Float[np.ndarray, "2 4"]:
+    """From the thumb to each finger, on the hand that fits the true joints: the skin's gaps, and the tips' distances.
+
+    They are NaN if all are far.
+    """
+    joints_m = truth.joints_m @ reflection(truth.side)
     if np.linalg.norm(joints_m[8::4] - joints_m[4], axis=-1).min() > FAR_M:
-        return np.full(4, np.nan)
-    skeleton, placement, _ = fit_joints(
-        rig, joints_m, "right", joint_map(rig.name, convention) if convention else np.eye(21)
-    )
-    return np.asarray(np.linalg.norm(placement[0, :3]) * rig.skin_gaps_m(rig.skin(skeleton)))
+        return np.full((2, 4), np.nan)
+    mapping = joint_map(rig.name, truth.convention) if truth.convention else np.eye(21)
+    skeleton, placement, _ = fit_joints(rig, joints_m, "right", mapping)
+    tips_m = np.linalg.norm(skeleton.joints_m[8::4] - skeleton.joints_m[4], axis=-1)
+    return np.asarray(np.linalg.norm(placement[0, :3]) * np.array([rig.skin_gaps_m(rig.skin(skeleton)), tips_m]))
 
 
 def flexion_errors_deg(reads: Sequence[Read]) -> Float[np.ndarray, "n 15"]:

@@ -10,6 +10,7 @@ from jaxtyping import Float
 from handkb.detect.detector import HandDetector
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import read_photo
+from handkb.runtime.manifest import Part
 from handkb.train.data.foreign_labels import BoxedPhoto, read_boxes
 from handkb.train.fitting.examples import Example, collected
 
@@ -25,9 +26,10 @@ class ReadBoxes(NamedTuple):
     """As shares of the photo. NaN where no reading fills the box."""
 
 
-def read_boxed(folder: Path, detector: HandDetector) -> list[ReadBoxes]:
+def read_boxed(folder: Path, weights: Part) -> list[ReadBoxes]:
     """The photos of a folder with images/ and YOLO's labels/ that have a box."""
     photos = [photo for photo in read_boxes(folder) if photo.classes]
+    detector = HandDetector(weights, 1)
 
     def read(number: int, _: np.random.Generator) -> Iterator[Example]:
         image = read_photo((photo := photos[number]).path).brightened
@@ -39,7 +41,7 @@ def read_boxed(folder: Path, detector: HandDetector) -> list[ReadBoxes]:
             keypoints = np.where(fits, seen.keypoints_px / image.shape[1::-1], np.nan)
             yield {"keypoints": keypoints}
 
-    identity = [(photo.path.name, photo.boxes.tobytes()) for photo in photos]
+    identity = weights.sha256, [(photo.path.name, photo.boxes.tobytes()) for photo in photos]
     found = collected(f"Reading the boxes of {folder.name}", identity, len(photos), read)
     ends = np.cumsum([len(photo.boxes) for photo in photos])[:-1]
     return list(map(ReadBoxes, photos, np.split(found["keypoints"].numpy(), ends)))

@@ -104,13 +104,12 @@ def _aligned_error_mm(posterior: Posterior, truth: Sample) -> float:
 
 
 def _usual_joint_misfit(estimator: HandEstimator, sets: Sets) -> float:
-    """Of the set whose skeleton is least like ours, read as MANO's, as `from_joints` reads joints by default."""
+    """Of the set whose skeleton is least like ours, read as MANO's, as `from_joints` does, if it names no other."""
     rig, rare = estimator.rig, []
     for samples in sets.values():
         chosen = samples[:: max(len(samples) // 50, 1)]
-        rare += [
-            misfit(s.joints_m, fit_joints(rig, s.joints_m, s.side, joint_map(rig.name, "mano"))[2]) for s in chosen
-        ]
+        mapping = joint_map(rig.name, chosen[0].convention or "mano")
+        rare += [misfit(s.joints_m, fit_joints(rig, s.joints_m, s.side, mapping)[2]) for s in chosen]
     return rounded(max(MARGIN * max(rare), Calibration.usual_joint_misfit))
 
 

@@ -22,8 +22,8 @@ NEW_BACKGROUND, GLOVED, PAINTED, RELIT, GREY, TINTED = 0.75, 0.08, 0.08, 0.6, 0.
 SPOILS = {"nothing": 0.2, "a finger": 0.5, "two fingers": 0.05, "the edge": 0.07, "any occlusion": 0.18}
 CROP_JITTER = (0.1, 0.07, 0.05, 0.05)
 """How far a detected hand's crop is from its own: in radians, in log width, and in x and y."""
-MISSING = 0.3
-"""How often a finger is painted out in their place, where one stands clear."""
+MISSING, CLOSED = 0.35, 0.2
+"""How often a finger that stands clear is taken away in their place; and how often it is, with its gap closed."""
 COPIES, LOST = 2, 0.3
 """A reading whose keypoints miss by this share of the crop on average is of no hand."""
 
@@ -73,7 +73,11 @@ class CoverExamples:
         image, (hand, *_) = self._photos(random)
         image = dressed(image, hand.keypoints_px, self._backgrounds, random)
         for _ in range(COPIES):
-            if random.random() < MISSING:
+            chance = random.random()
+            changed = alterations.without_ray(image, hand.keypoints_px, random) if chance < CLOSED else None
+            if changed and changed.hidden.any():
+                pixels, points_px, hidden = changed
+            elif chance < MISSING:
                 pixels, points_px, hidden = alterations.without_finger(image, hand.keypoints_px, random)
             else:
                 pixels, points_px, hidden = spoilt(image, hand.keypoints_px, self._backgrounds, random)

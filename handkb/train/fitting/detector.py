@@ -1,9 +1,10 @@
 """Training the parts of a checkpoint's detector: its palm network, its framer, and its finding and cover heads."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import torch
 from torch import Tensor
@@ -14,10 +15,12 @@ from handkb.core.tensor_file import save_tensors
 from handkb.detect.detector import HandDetector
 from handkb.networks.detector import QUESTIONS, CoverHead, Detector, FindingHead, Framer, Samples
 from handkb.networks.palms import PalmNetwork
-from handkb.runtime.manifest import Part
+from handkb.runtime.manifest import Part, read_manifest
 from handkb.support.errors import InputError
 from handkb.support.files import sha256
+from handkb.support.terms import MEDIAPIPE, Terms, terms_of
 from handkb.train.data.backgrounds import Backgrounds
+from handkb.train.data.labels import Labels
 from handkb.train.fitting.boxed import read_boxed
 from handkb.train.fitting.cover_examples import CoverExamples
 from handkb.train.fitting.descent import descend
@@ -27,6 +30,7 @@ from handkb.train.fitting.framer import FramerExamples, train_framer
 from handkb.train.fitting.palms import tune_palms
 from handkb.train.fitting.scenes import Scenes
 
+DetectorPart = Literal["palms", "framer", "finding", "cover"]
 HELD_OUT, BATCH, FURTHER_PACE = 0.05, 128, 0.3
 _log = logging.getLogger(__name__)
 
@@ -35,12 +39,16 @@ _log = logging.getLogger(__name__)
 class DetectorRecipe:
     """The detector. It is that of the starting checkpoint, or of `default`, but for the parts that are trained anew."""
 
-    train: tuple[Literal["palms", "framer", "finding", "cover"], ...] = ()
+    train: tuple[DetectorPart, ...] = ()
     """palms: where hands are. framer: a hand's exact crop. finding: is it a hand, which side, occluded, overlapped.
     cover: hidden joints."""
     photos: int = 20_000
     """How many labelled photos are drawn for each part."""
     steps: int = 6000
+    bf16: bool = False
+    """Tune the palm network in bfloat16, which is faster on a CPU that has it, and far slower on others."""
+    start: str | None = None
+    """A checkpoint whose detector takes the place of this one's, before any part is trained."""
     further: bool = False
     """Go on from the parts as they are, at a lower rate. That needs far fewer photos and steps."""
     no_hands: tuple[Path, ...] = ()
@@ -54,6 +62,16 @@ class DetectorRecipe:
         for part in ("palms", "finding"):
             if part in self.train and not self.no_hands:
                 raise InputError(f"{part} is also learnt from pictures without hands; give --detector.no-hands")
+
+    def terms(self, own: Terms, labels: Sequence[Labels], scenery: Backgrounds) -> Terms:
+        """Those that a detector with the terms `own` has afterwards. It loses them only if nothing of it is left."""
+        own = read_manifest(self.start).terms["detector"] if self.start else own
+        if not self.train:
+            return own
+        is_new = len(set(self.train)) == len(get_args(DetectorPart)) and not (self.further or self.boxed)
+        folders = filter(None, [*self.no_hands, *self.boxed, self.feet])
+        learnt_from = [*map(terms_of, folders), *(each.all_terms for each in labels)]
+        return scenery.terms.union({MEDIAPIPE} if is_new else own, *learnt_from)
 
 
 def train_detector(
@@ -69,11 +87,12 @@ def train_detector(
     identity, pace = (photos.identity, scenery.digest()), FURTHER_PACE if recipe.further else 1.0
     others = recipe.no_hands, recipe.feet
     wanted = recipe.boxed if {"palms", "finding"} & {*recipe.train} else ()
-    boxed = [read_boxed(folder, HandDetector(saved(), 1)) for folder in wanted]
+    boxed = [read_boxed(folder, saved()) for folder in wanted]
     if "palms" in recipe.train:
         kept = cache_folder("Palms", (identity, recipe, recipe.further and saved().sha256)) / "palms.safetensors"
         detector.palms = detector.palms if recipe.further else PalmNetwork()
-        tune_palms(detector.palms, Scenes(photos, recipe.photos, scenery, boxed, *others), recipe.steps, pace, kept)
+        scenes = Scenes(photos, recipe.photos, scenery, boxed, *others)
+        tune_palms(detector.palms, scenes, recipe.steps, pace, kept, recipe.bf16)
     if "framer" in recipe.train:
         hands = collected("Reading hands to frame", identity, recipe.photos, FramerExamples(photos))
         detector.framer = detector.framer if recipe.further else Framer()

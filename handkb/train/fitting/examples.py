@@ -20,7 +20,7 @@ from handkb.support.progress import progress
 from handkb.support.threads import cores, one_blas_thread
 from handkb.train.data.labels import LabelledHand, Labels
 
-VERSION = 1
+VERSION = 2
 """Part of a cache's name. Raise it when examples change."""
 CHUNK, MAX_PX = 200, 448
 Example = dict[str, np.ndarray]
@@ -37,6 +37,7 @@ class LabelledPhotos:
 
     def __init__(self, sources: Sequence[Labels]) -> None:
         self._albums = [Album(labels.album) for labels in sources]
+        self._masks = [Album(each.masks) if each.is_rendered and each.masks else None for each in sources]
         self._rows = [[row for row in labels.photos.items() if _is_whole(row[1])] for labels in sources]
         if not any(self._rows):
             raise InputError("the detector learns from hands with all 21 keypoints, and the labels have none")
@@ -44,10 +45,20 @@ class LabelledPhotos:
         self.identity = [[(name, hands[0].keypoints_px.tobytes()) for name, hands in rows] for rows in self._rows]
 
     def __call__(self, random: np.random.Generator) -> Drawn:
-        source = random.choice(len(self._rows), p=self._odds / self._odds.sum())
-        name, hands = self._rows[source][random.integers(len(self._rows[source]))]
+        source, name, hands = self._drawn(random)
         image, scale = shrunk(self._albums[source].read(name).pixels)
         return Drawn(image, [LabelledHand(hand.side, scale * hand.keypoints_px, hidden=hand.hidden) for hand in hands])
+
+    def outline(self, random: np.random.Generator) -> np.ndarray | None:
+        """The mask of the photo that a generator in this state draws, if it is a rendered one of a single hand."""
+        source, _, (hand, *others) = self._drawn(random)
+        if (masks := self._masks[source]) is None or others or not hand.mask or hand.hidden:
+            return None
+        return np.asarray(masks.read(hand.mask).pixels[..., 0])
+
+    def _drawn(self, random: np.random.Generator) -> tuple[int, str, list[LabelledHand]]:
+        source = random.choice(len(self._rows), p=self._odds / self._odds.sum())
+        return source, *self._rows[source][random.integers(len(self._rows[source]))]
 
 
 def _is_whole(hands: Sequence[LabelledHand]) -> bool:

@@ -84,13 +84,15 @@ def losses(rows: Tensor, palm: Tensor, weight: Tensor, answers: Tensor) -> Tenso
     )
 
 
-def tune_palms(network: PalmNetwork, scenes: Scenes, steps: int, pace: float, kept: Path) -> None:
+def tune_palms(network: PalmNetwork, scenes: Scenes, steps: int, pace: float, kept: Path, bf16: bool) -> None:
     def loss() -> Tensor:
         random = np.random.default_rng(int(torch.randint(2**62, ())))
         size, count = BATCHES[random.integers(len(BATCHES))]
         batch = [scenes(random, size) for _ in range(count)]
         pictures = torch.from_numpy(np.stack([scene.pixels for scene in batch])).permute(0, 3, 1, 2) / 255
         targets = (torch.from_numpy(np.stack(each)).float() for each in zip(*map(targets_of, batch), strict=True))
-        return losses(network(pictures), *targets).sum()
+        with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+            rows = network(pictures)
+        return losses(rows.float(), *targets).sum()
 
     descend("Tuning the palm network", network, loss, steps, RATE * pace, DECAY, kept)

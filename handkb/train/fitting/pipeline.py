@@ -12,11 +12,13 @@ import numpy as np
 
 from handkb.core.tensor_file import load_tensors, restore, save_tensors
 from handkb.estimate.estimator import HandEstimator
+from handkb.hand.conventions import MANO_MAPS
 from handkb.networks.detector import Detector
 from handkb.runtime.calibration import Calibration
 from handkb.runtime.manifest import DETECTOR, ERRORS, MANIFEST, Manifest, read_manifest, save_fitted
 from handkb.support.errors import InputError
 from handkb.support.files import atomic
+from handkb.support.terms import Terms, terms_of
 from handkb.train.data.backgrounds import Backgrounds
 from handkb.train.data.labels import HAND_SPANS_M, Labels
 from handkb.train.evaluation.samples import Sample, of_labels, of_truth, spaced
@@ -68,6 +70,8 @@ class Truth:
     errors: dict[str, list[Sample]] = field(default_factory=dict)
     calibration: dict[str, list[Sample]] = field(default_factory=dict)
     instants: dict[str, list[Sample]] = field(default_factory=dict)
+    terms: dict[str, Terms] = field(default_factory=dict)
+    """Of the "errors" and of the "calibration", which include those of the `instants`."""
 
     @classmethod
     def read(cls, folders: Sequence[Path], fitting: Fitting) -> "Truth":
@@ -83,10 +87,14 @@ class Truth:
             raise InputError(f"{', '.join(str(each.folder) for each in sets)}: {few}")
         names = [each.folder.resolve().name for each in sets]
         names = [f"{name} {n}" if names.count(name) > 1 else name for n, name in enumerate(names, 1)]
-        errors, instants = (
-            {str(path): _with_joints(path) for path in each} for each in (fitting.held_out, fitting.instants)
+        files = [{path: import_labels(path) for path in each} for each in (fitting.held_out, fitting.instants)]
+        errors, instants = ({str(path): _with_joints(path, x) for path, x in each.items()} for each in files)
+        of_errors, of_instants = (frozenset().union(*(x.all_terms for x in each.values())) for each in files)
+        of_sets = (
+            terms_of(each.folder) | ({MANO_MAPS} if each.convention in (None, "mano") else set()) for each in sets
         )
-        return cls(errors, {name: list(of_truth(each)) for name, each in zip(names, sets, strict=True)}, instants)
+        calibration = {name: list(of_truth(each)) for name, each in zip(names, sets, strict=True)}
+        return cls(errors, calibration, instants, {"errors": of_errors, "calibration": of_instants.union(*of_sets)})
 
     def hold_out(self, sources: Sequence[Labels]) -> list[Labels]:
         """Fill each purpose that has no photos from these labels, if they have enough 3D truth. Return the rest.
@@ -103,24 +111,24 @@ class Truth:
             copies.setdefault(row[1].joints_m.tobytes(), []).append(row)
         # Photos with the very same label, such as FreiHAND's four versions, are one view, and take turns to show it.
         views, taken = [each[n % len(each)] for n, each in enumerate(copies.values())], set[int | None]()
-        for sets, (least, most), rendered in (
-            (self.calibration, CALIBRATION_HANDS, False),
-            (self.errors, ERROR_HANDS, True),
-        ):
+        for part, (least, most), rendered in (("calibration", CALIBRATION_HANDS, False), ("errors", ERROR_HANDS, True)):
+            sets = getattr(self, part)
             free = [s for n, s in views if s.instant not in taken and (rendered or not sources[n].is_rendered)]
             own = {sample.instant for sample in free[: int(np.clip(HELD_OUT_SHARE * len(free), least, most))]}
             chosen = [sample for sample in free if sample.instant in own]
             enough = 3 * HELD_OUT_SHARE * len(free) >= least and len(own) >= LEAST_INSTANTS
             if not sets and enough and 2 * len(chosen) <= len(free):
                 sets["held-out labels"], taken = spaced(chosen, most), taken | own
+                held = (sources[n].all_terms for n, sample in views if sample.instant in own)
+                self.terms[part] = self.terms.get(part, frozenset()).union(*held)
         gone = {(n, sample.name) for n, sample in rows if sample.instant in taken}
         return [
             replace(x, photos={k: v for k, v in x.photos.items() if (n, k) not in gone}) for n, x in enumerate(sources)
         ]
 
 
-def _with_joints(path: Path) -> list[Sample]:
-    if not (samples := of_labels([import_labels(path)])[0]):
+def _with_joints(path: Path, labels: Labels) -> list[Sample]:
+    if not (samples := of_labels([labels])[0]):
         raise InputError(f"{path}: has no photo of one hand with joints_m")
     return samples
 
@@ -139,7 +147,7 @@ def complete(
     A part that is fitted anew makes those after it stale, so they are fitted again or dropped.
     `labels` are for the detector.
     """
-    if truth.errors or truth.calibration or fitting.detector.train:
+    if truth.errors or truth.calibration or fitting.detector.train or fitting.detector.start:
         _fit(manifest, truth, fitting, labels, scenery or Backgrounds(), device, occluded)
     for line in what_is_left(read_manifest(manifest.folder, manifest.mano)):
         _log.info(line)
@@ -154,7 +162,8 @@ def _fit(
     device: str,
     occluded: bool,
 ) -> None:
-    errors, calibration = manifest.errors, manifest.calibration
+    errors, calibration, start = manifest.errors, manifest.calibration, fitting.detector.start
+    terms = manifest.terms | {"detector": fitting.detector.terms(manifest.terms["detector"], labels, scenery)}
     with tempfile.TemporaryDirectory() as scratch:
         draft = Path(scratch)
         for file in (
@@ -167,19 +176,23 @@ def _fit(
             save_fitted(draft, calibration)
             return HandEstimator(draft, device, mano=manifest.mano, threads=1)
 
+        if start:
+            shutil.copyfile(read_manifest(start).detector.checked(), draft / DETECTOR)
         if fitting.detector.train:
             restore(detector := Detector().eval(), load_tensors(draft / DETECTOR)[0], manifest.detector.path)
             train_detector(detector, fitting.detector, LabelledPhotos(labels), scenery, draft / DETECTOR)
-        if fitting.detector.train or truth.errors:
+        if start or fitting.detector.train or truth.errors:
             (draft / ERRORS).unlink(missing_ok=True)
-            calibration = Calibration()
+            calibration, terms = Calibration(), {part: terms[part] for part in ("pose", "detector")}
         if truth.errors:
             estimator = saved()
             examples = [error_examples(estimator, each, fitting.readings, scenery) for each in truth.errors.values()]
             save_tensors(draft / ERRORS, train_errors(estimator.rig, examples, fitting.error_steps).state_dict())
+            terms["errors"] = truth.terms.get("errors", frozenset()) | scenery.terms
         if truth.calibration:
             calibration = calibrate(saved(), truth.calibration, truth.instants, occluded)
-        save_fitted(draft, calibration)
+            terms["calibration"] = truth.terms.get("calibration", frozenset())
+        save_fitted(draft, calibration, terms)
         with ExitStack() as stack:  # All are written before any replaces its old one, and the manifest does so last.
             for name in (name for name in (MANIFEST, DETECTOR, ERRORS) if (draft / name).exists()):
                 shutil.copyfile(draft / name, stack.enter_context(atomic(manifest.folder / name)))

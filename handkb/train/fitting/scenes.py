@@ -157,9 +157,11 @@ class Scenes:
         )
 
     def _read_labelled(self, number: int) -> Scene:
-        """A hand before a green screen is cut out, mostly with its arm."""
+        """A rendered hand, or one before a green screen, is cut out, mostly with its arm."""
         image, labels = self._photos(random := np.random.default_rng(number))
         scene = _smaller(Scene(image, [SceneHand(hand.keypoints_px) for hand in labels]))
+        if (mask := self._photos.outline(np.random.default_rng(number))) is not None:
+            return replace(scene, outline=cv2.resize(mask, scene.pixels.shape[1::-1], interpolation=cv2.INTER_AREA))
         if (share := alterations.hand_share(scene.pixels, points_px := scene.hands[0].points_px)) is None:
             return scene
         keyed, screen = key_green_screen(scene.pixels)

@@ -28,7 +28,8 @@ SHARES = {
     "gesture": 0.04,
 }
 """Of the poses that are generated. The first five are the hardest to read in a photo."""
-REAL_SHARE = 0.25
+REAL_SHARE, EVERYDAY = 0.25, {"grasp": 0.4, "gesture": 0.4, "free": 0.2}
+"""Where there are no real poses, these kinds take their share."""
 MAX_OVERLAP_M = 0.002
 NEAR_MISS_SHARE, ON_THE_WAY_SHARE = 0.4, 0.2
 """Of pinches, those that stop short of touching; and of signs and fists, those that are not yet fully formed."""
@@ -49,11 +50,12 @@ class Posed(NamedTuple):
 
 def training_pose(rig: Rig, real: Float[np.ndarray, "n 15 3"], random: np.random.Generator, shape: np.ndarray) -> Posed:
     """A pose for a hand of this `shape`: a generated one, or one of the `real` poses, of which there may be none."""
-    if len(real) and random.random() < REAL_SHARE:
+    shares = EVERYDAY if random.random() < REAL_SHARE else SHARES
+    if len(real) and shares is EVERYDAY:
         skeleton = _separated(rig, rig.within_limits(real[random.integers(len(real))].astype(float), shape))
         if _is_free(rig, skeleton):
             return Posed(skeleton.pose, "real")
-    return pose_of_kind(rig, str(random.choice(list(SHARES), p=list(SHARES.values()))), random, shape)
+    return pose_of_kind(rig, str(random.choice(list(shares), p=list(shares.values()))), random, shape)
 
 
 def pose_of_kind(rig: Rig, kind: str, random: np.random.Generator, shape: np.ndarray = MEAN_SHAPE) -> Posed:
