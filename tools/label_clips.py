@@ -93,7 +93,8 @@ def write_truth(instants: Iterator[Instant], rig: CameraRig, out: Path) -> None:
 
 def triangulated(seen: Sequence[Sequence[np.ndarray]], rig: CameraRig) -> np.ndarray | None:
     """The points nearest to the rays of the cameras that see one such hand."""
-    views = [(hands[0], *camera) for hands, *camera in zip(seen, *rig[:2], strict=True) if len(hands) == 1]
+    cameras = zip(seen, rig.cameras, rig.T_camera_world, strict=True)
+    views = [(hands[0], lens, pose) for hands, lens, pose in cameras if len(hands) == 1]
     if len(views) < LEAST_CAMERAS:
         return None
     known = np.array([np.isfinite(points_px[:, 0]) for points_px, *_ in views])
@@ -115,7 +116,7 @@ def facing(image: Image, joints_m: np.ndarray, lens: Camera) -> tuple[Image, np.
     focal, middle = PHOTO_PX / (MARGIN * np.ptp(joints_m[:, :2] / joints_m[:, 2:], axis=0).max()), (PHOTO_PX - 1) / 2
     rays = np.insert((np.indices((PHOTO_PX,) * 2).T - middle) / focal, 2, 1, -1)
     places_px = lens.project(rays @ turn.T).astype(np.float32)
-    photo = cv2.remap(image, *cv2.split(places_px), cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    photo = cv2.remap(image, places_px, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
     return photo, joints_m, Camera(focal, focal, middle, middle)
 
 

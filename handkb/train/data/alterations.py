@@ -132,7 +132,7 @@ def without_ray(image: Image, keypoints_px: Keypoints, random: np.random.Generat
         return np.stack([moved.real, moved.imag], -1) + keypoints_px[0]
 
     sources_px = closed((np.indices(image.shape[1::-1]).T - keypoints_px[0]) @ [1, 1j], 1).astype(np.float32)
-    pixels = cv2.remap(image, *cv2.split(sources_px), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    pixels = cv2.remap(image, sources_px, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     hidden[4 * finger + 6 : 4 * finger + 9] = True
     is_own = (np.arange(21) - 5) // 4 == finger
     return Occluded(pixels, np.where(is_own[:, None], keypoints_px, closed(points, -1)), hidden)
