@@ -1,0 +1,1 @@
+"""The manual's pictures. `tools/draw_pictures.py` writes them."""
