@@ -1,11 +1,11 @@
-"""Draw the manual's pictures from rendered hands. The report and the demo need Chromium."""
+"""Draw the manual's pictures from rendered hands, and its plots from the benchmarks' tables. Two need Chromium."""
 
 from collections.abc import Callable
 from functools import partial
 
 import PIL.Image
 import tyro
-from pictures import diagrams, results, samples, screens
+from pictures import diagrams, plots, results, samples, screens
 
 PICTURES: dict[str, Callable[[], PIL.Image.Image]] = {
     "samples/hand.jpg": partial(samples.example, "victory"),
@@ -20,6 +20,9 @@ PICTURES: dict[str, Callable[[], PIL.Image.Image]] = {
     "pictures/views.jpg": results.views,
     "pictures/joints.jpg": diagrams.joints,
     "pictures/angles.jpg": diagrams.angles,
+    "pictures/accuracy.png": plots.accuracy,
+    "pictures/coverage.png": plots.coverage,
+    "pictures/occlusion.png": plots.occlusion,
     "pictures/report.jpg": screens.report,
     "pictures/demo.jpg": screens.demo,
 }
