@@ -15,6 +15,11 @@ lint: .venv/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The manual as a site: open build/site/index.html.
+.PHONY: docs
+docs: .venv/.test
+	$(BIN)/python -m mkdocs build --strict
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 

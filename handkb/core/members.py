@@ -10,7 +10,14 @@ from torch.func import functional_call, stack_module_state
 
 
 class MemberLinear(nn.Module):
-    """One independent linear layer for each member, all in one matrix product. The bias is the last row of `weight`."""
+    """One independent linear layer for each member, all in one matrix product. The bias is the last row of `weight`.
+
+    Args:
+        members: The size of the ensemble.
+        inputs: The number of inputs.
+        outputs: The number of outputs.
+        gain: A factor on the random starting weights.
+    """
 
     def __init__(self, members: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
         super().__init__()
@@ -24,7 +31,12 @@ class MemberLinear(nn.Module):
 
 
 class Stacked(nn.Module):
-    """Independent copies of an ordinary module. They run in turn, which suits convolutions best."""
+    """Independent copies of an ordinary module. They run in turn, which suits convolutions best.
+
+    Args:
+        members: The size of the ensemble.
+        build: Makes one copy.
+    """
 
     def __init__(self, members: int, build: Callable[[], nn.Module]) -> None:
         super().__init__()
@@ -53,7 +65,12 @@ class Outputs(NamedTuple):
 
 
 class Network(nn.Module):
-    """A body that gives each member's features, and the last layer on top of them."""
+    """An ensemble's model. Called on a batch, it gives each member's `outputs` and `embedding`.
+
+    Args:
+        body: Gives each member's features.
+        last: The last layer, on top of them.
+    """
 
     def __init__(self, body: nn.Module, last: MemberLinear) -> None:
         super().__init__()
@@ -65,7 +82,15 @@ class Network(nn.Module):
 
 
 def perceptron(members: int, *widths: int) -> Network:
-    """Fully connected layers with ReLU between them. `widths` runs from the inputs to the outputs."""
+    """Make an ensemble of fully connected layers, with ReLU between them.
+
+    Args:
+        members: The size of the ensemble.
+        *widths: The number of units in each layer, from the inputs to the outputs.
+
+    Returns:
+        The model.
+    """
     *hidden, last = (MemberLinear(members, *pair) for pair in zip(widths, widths[1:], strict=False))
     return Network(nn.Sequential(*(part for layer in hidden for part in (layer, nn.ReLU()))), last)
 

@@ -12,11 +12,14 @@ from handkb.support.errors import InputError
 
 @dataclass(frozen=True)
 class Table:
-    """Named tensors with one row for each example. `prepare` turns some rows into the model's inputs."""
+    """Data that fits in memory: named tensors with one row for each example."""
 
     inputs: Tensors
+    """What the model and the rule read. Stage 1 sees only these."""
     labels: Tensors
+    """What the likelihood reads."""
     prepare: Callable[[Tensors, torch.Generator], Tensors] | None = None
+    """Turns some rows of `inputs` into the model's inputs, and may augment them with the generator that it is given."""
 
     def __post_init__(self) -> None:
         rows = {name: len(column) for name, column in [*self.inputs.items(), *self.labels.items()]}

@@ -40,12 +40,22 @@ WHOLE_FRAME_PER_HAND = 2.0
 
 
 class HandEstimator:
-    """`checkpoint` is "default", "permissive", "resnet50" or a folder. `mano` is for one trained with a MANO file.
+    """Finds the hands in photos, and gives each a mesh and error bars. Threads may share one.
 
-    On a CPU, ONNX Runtime runs the checkpoint if it can. With `runtime="torch"`, and on a GPU, torch does.
-    `refine` overrides whether a hand is moved out of self-collision, and its pinches closed.
-    `thorough` searches each photo at every size, which finds small hands in large photos.
-    `threads` is how many one call may use in ONNX Runtime. Callers in parallel are faster if they divide the cores.
+    Args:
+        checkpoint: "default", "permissive", "resnet50", or the folder of a checkpoint or of a run.
+        device: "auto", "cpu" or "cuda". "auto" takes CUDA where there is one.
+        mano: The MANO file, for a checkpoint that was trained with one that has since moved.
+        runtime: On a CPU, "auto" takes ONNX Runtime if it can run the checkpoint. Otherwise torch runs it.
+        refine: Whether to close pinches and push digits out of each other. By default the checkpoint decides.
+        thorough: Search each photo at every size, which finds small hands in large photos.
+        threads: How many one call may use in ONNX Runtime. Callers in parallel are faster if they divide the cores.
+
+    Examples:
+        >>> from handkb import HandEstimator
+        >>> estimator = HandEstimator()
+        >>> [hand.side for hand in estimator.predict("photo.jpg")]
+        ['right']
     """
 
     def __init__(
@@ -90,13 +100,21 @@ class HandEstimator:
         bgr: bool = False,
         mirrored: bool = False,
     ) -> list[Hand]:
-        """The hands of a photo, best first.
+        """Find the hands in one photo.
 
-        With `cropped`, the photo is one hand. With `box` (left, top, right, bottom, in pixels), the box holds one.
-        Either gives exactly one answer. `side` says which side every hand is. `camera` replaces EXIF and the guess.
-        `hand_length_m`, from the wrist to the tip of the straight middle finger, fixes size and distance.
-        `bgr` says that an array is in OpenCV's order. `mirrored` says that the photo is a mirror image, as a selfie
-        often is: it is flipped back, so each hand gets its true side. `box` is in the photo as it is given.
+        Args:
+            image: A path, a PIL image or an RGB array.
+            cropped: The photo is one hand. There is then exactly one answer.
+            side: "left" or "right", for every hand. A hand that is taken for the other side is reversed in depth.
+            box: Left, top, right and bottom of one hand, in pixels of the photo as given. There is then one answer.
+            camera: A `Camera`, its fx, fy, cx and cy, or a 3 x 3 matrix. By default it is from EXIF, or a guess.
+            hand_length_m: From the wrist to the tip of the straight middle finger. It fixes size and distance.
+            bgr: An array is in OpenCV's order.
+            mirrored: The photo is a mirror image, as a selfie often is. It is flipped back, so each hand gets its true
+                side. `camera` and the results, but for `landmarks`, are of the picture flipped back.
+
+        Returns:
+            Up to 32 hands, best first.
         """
         return self.predict_batch(
             [image],
@@ -122,7 +140,21 @@ class HandEstimator:
         bgr: bool = False,
         mirrored: bool = False,
     ) -> list[list[Hand]]:
-        """`predict` of each photo. The hands of all of them pass through the checkpoint together."""
+        """Find the hands in several photos. Each option is that of `predict`, and holds for all of them.
+
+        Args:
+            images: The photos. The hands of all of them pass through the checkpoint together.
+            cropped: Each photo is one hand.
+            side: That of every hand.
+            box: Where one hand is in each photo.
+            camera: That of every photo.
+            hand_length_m: That of every hand.
+            bgr: Arrays are in OpenCV's order.
+            mirrored: The photos are mirror images.
+
+        Returns:
+            For each photo, its hands.
+        """
         check_several(images, "predict_batch")
         check_length(hand_length_m)
         photos, lens = [read_photo(image, bgr) for image in images], as_camera(camera)
@@ -141,10 +173,19 @@ class HandEstimator:
         side: Side | None = None,
         hand_length_m: float | None = None,
     ) -> list[Hand]:
-        """The hands that two or more photos of one pose show together, in the first view's camera frame.
+        """Fuse photos of one pose, taken from different sides, into hands with narrower error bars.
 
-        `cameras` and `T_camera_world` have one entry for each view. With both, a hand gets its true size and place.
-        Their translations are in metres, or in any unit if `hand_length_m` is given.
+        Args:
+            images: Two or more photos.
+            cameras: One for each photo, as `read_rig` gives them.
+            T_camera_world: For each photo, the 4 x 4 transform into its camera's frame. With `cameras`, it gives a hand
+                its true size and place. Translations are in metres, or in any unit with `hand_length_m`.
+            cropped: Each photo is one hand.
+            side: That of every hand.
+            hand_length_m: From the wrist to the tip of the straight middle finger.
+
+        Returns:
+            The hands, in the first view's camera frame. If a hand's views disagree, its `reason` says so.
         """
         check_several(images, "predict_views")
         any_unit = check_length(hand_length_m) is not None
@@ -156,7 +197,17 @@ class HandEstimator:
     def locate(
         self, photo: Photo, cropped: bool = False, side: Side | None = None, box: Sequence[float] | None = None
     ) -> list[Detection]:
-        """Detect the hands, and give each its side and the `crop` that the checkpoint reads."""
+        """Detect the hands in a photo, without reading their poses.
+
+        Args:
+            photo: What `read_photo` returned.
+            cropped: The photo is one hand.
+            side: That of every hand.
+            box: Left, top, right and bottom of one hand, in pixels.
+
+        Returns:
+            For each hand its `side`, and the `crop` that the checkpoint reads.
+        """
         image = photo.brightened
         check_side(side)
         if box is None and not cropped:
@@ -225,16 +276,42 @@ class HandEstimator:
         size_px: tuple[int, int] | None = None,
         hand_length_m: float | None = None,
     ) -> Hand:
-        """The hand that best explains 21 points, of which some may be NaN. Without a camera, give the photo's size."""
+        """Fit a hand to 21 points in a picture, from any source. It needs no photo.
+
+        The fit has eight starts and a prior of everyday gestures. Its covariance is Laplace's at the best fit, and the
+        other good fits stand in for the members. It is less accurate than `predict`, and seldom "reliable".
+
+        Args:
+            keypoints_px: 21 x 2 pixels, with NaN for a missing point.
+            side: Give it if you can, since keypoints say little of it.
+            camera: That of the picture.
+            size_px: The picture's width and height, which are needed if there is no `camera`.
+            hand_length_m: From the wrist to the tip of the straight middle finger.
+
+        Returns:
+            The hand. If no hand explains the points, it is "unlike the training data", and its `reason` gives the
+                misfit and the order that they seem to be in.
+
+        Examples:
+            >>> (hand,) = estimator.predict("photo.jpg")
+            >>> estimator.from_keypoints(hand.keypoints_px, "right", camera=hand.camera).joints_m.shape
+            (21, 3)
+        """
         given = keypoints_px, check_side(side), as_camera(camera), size_px
         posterior = posterior_from_keypoints(self.rig, self.calibration, *given)
         return finish(posterior, self.calibration, check_length(hand_length_m))
 
     @one_blas_thread()
     def from_joints(self, joints_m: ArrayLike, side: Side, convention: Convention = "mano") -> Hand:
-        """The hand that best explains 21 3D points in metres, in their own frame, which may be any right-handed one.
+        """Fit a hand to 21 points in space.
 
-        `convention` says where their source puts the joints. The error bars take the points to be true.
+        Args:
+            joints_m: 21 x 3 metres, in any right-handed frame.
+            side: "left" or "right".
+            convention: Where their source puts the joints: "mano", "mediapipe" or "open".
+
+        Returns:
+            The hand, in the points' frame. Its error bars say only how closely the mesh follows them.
         """
         if check_side(side) is None:
             raise InputError("from_joints needs the side: 'left' or 'right'")
@@ -244,7 +321,18 @@ class HandEstimator:
     def rebuild(
         self, pose: np.ndarray, shape: np.ndarray, T_camera_wrist: np.ndarray, side: Side, scale: float = 1.0
     ) -> HandMesh:
-        """Joints, vertices and faces from the parameters of a `Hand`, or of a saved result."""
+        """Make the mesh again from the parameters of a `Hand`, or of a saved result.
+
+        Args:
+            pose: 15 x 3 angles, in radians.
+            shape: The 14 shape values, or the first ten.
+            T_camera_wrist: The 4 x 4 transform from the wrist's frame into the camera's.
+            side: "left" or "right".
+            scale: The hand's size over the hand model's.
+
+        Returns:
+            The joints, vertices and faces, in the camera's frame.
+        """
         return self.rig.posed(pose, shape, np.asarray(T_camera_wrist) * [scale, scale, scale, 1], side)
 
     @cached_property

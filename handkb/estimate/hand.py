@@ -17,23 +17,31 @@ class Interval(NamedTuple):
     """A value, with a 90 % interval."""
 
     value: float
+    """The estimate."""
     low: float
+    """The lower end of its interval."""
     high: float
+    """The upper end."""
 
 
 class Radii(NamedTuple):
     """90 % bounds, or one source's part in them."""
 
     joint_mm: Float[np.ndarray, "21"]
+    """For each joint."""
     depth_mm: Float[np.ndarray, "21"]
+    """For each joint, along the line of sight."""
     vertex_mm: Float[np.ndarray, " vertices"]
+    """For each vertex."""
     angle_deg: Float[np.ndarray, "15 3"]
+    """For each angle of `Hand.pose`."""
 
 
 class View(NamedTuple):
     """One of the pictures that were fused into a hand."""
 
     camera: Camera
+    """The view's own camera."""
     T_view_camera: Float[np.ndarray, "4 4"]
     """From the frame of the hand's own camera, which is the first view's, into this view's."""
 
@@ -45,44 +53,68 @@ class View(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Hand:
-    """Metres in the camera's frame (x right, y down, z forward), and pixels of the upright photo."""
+    """One hand: its joints, mesh and angles, and how far to trust them.
+
+    Points are in metres in the camera's frame (x right, y down, z forward), or in pixels of the upright photo. The 21
+    joints are the wrist, and then thumb, index, middle, ring and little, each from base to tip. If the hand is
+    `calibrated`, each radius and interval is meant to hold the truth nine times in ten.
+
+    Examples:
+        >>> (hand,) = estimator.predict("photo.jpg")
+        >>> hand.joints_m.shape, hand.vertices_m.shape
+        ((21, 3), (1610, 3))
+        >>> bend = hand.angles_deg["index_pip_flexion"]
+        >>> bend.low <= bend.value <= bend.high
+        True
+    """
 
     side: Side
-    """The person's own."""
+    """The person's own "left" or "right"."""
     score: float
     """Confidence that this is a hand."""
     keypoints_px: Float[np.ndarray, "21 2"]
+    """The joints in the upright photo. The centre of its top-left pixel is (0, 0)."""
     joints_m: Float[np.ndarray, "21 3"]
+    """The 21 joints in the camera's frame. They project onto `keypoints_px`."""
     vertices_m: Float[np.ndarray, "vertices 3"]
+    """The mesh's vertices in the camera's frame."""
     faces: Int[np.ndarray, "faces 3"]
+    """The mesh's triangles, as numbers of vertices."""
     joint_covariance_mm2: Float[np.ndarray, "21 3 3"]
-    """Of each joint's error after similarity alignment, along the camera's axes."""
+    """The 3 x 3 covariance of each joint's error, along the camera's axes. The error is that after the best
+    rotation, translation and scale, so it describes the articulation and not the place."""
     joint_radius_mm: Float[np.ndarray, "21"]
-    """The sphere that holds 90 % of that covariance, and so the truth nine times in ten."""
+    """For each joint, the radius of the sphere that holds 90 % of that covariance."""
     vertex_radius_mm: Float[np.ndarray, " vertices"]
+    """The same for each vertex, spread from the joints' radii."""
     depth_radius_mm: Float[np.ndarray, "21"]
     """Like `joint_radius_mm`, for the error along the line of sight alone."""
     keypoint_radius_px: Float[np.ndarray, "21"]
+    """Each keypoint's 90 % radius in the photo, without alignment."""
     angles_deg: dict[str, Interval]
-    """From the straight finger."""
+    """The 45 angles by name, such as "index_pip_flexion". Zero is the straight finger."""
     wrist_deg: dict[str, Interval] | None
     """Its "flexion", positive towards the palm, and its "deviation", positive towards the thumb. Both are from the
     line of the forearm. None where the forearm is not seen, or the checkpoint has not learnt it."""
     pinch_mm: dict[str, Interval]
     """By finger, the gap from the skin of its last bone to that of the thumb's. 0 is touching."""
     wrist_depth_m: Interval | None
+    """The wrist's distance along z. Its interval is wide unless the camera and the hand's length were given."""
     epistemic: Radii
     """The part of the bounds that the members disagree on."""
     aleatoric: Radii
-    """The rest: what the photo does not show."""
+    """The rest of the bounds: what the photo does not show."""
     epistemic_mm: float
-    """Root mean square distance of the members' aligned joints from the answer."""
+    """The root mean square distance of the members' aligned joints from the answer."""
     aleatoric_mm: float
-    """The same of the rest of the covariance, before calibration."""
+    """The root mean square of the rest of the expected error, before calibration."""
     calibrated: bool
     """Its bounds were fitted to real errors of the checkpoint's own weights. Only then do they claim to hold 90 %."""
     verdict: Verdict
+    """One of "reliable", "uncertain" and "unlike the training data". At most 4 % of "reliable" hands are meant to
+    have a mean joint error over 12 mm."""
     reason: str
+    """Why it has that verdict, in words."""
     hidden: Float[np.ndarray, "21"]
     """The probability that a joint is covered by something other than the hand itself, or is outside the photo."""
     occlusion: float
@@ -90,17 +122,19 @@ class Hand:
     filled: bool
     """It was not seen in this frame of a video, and is interpolated between the frames around the gap."""
     pose: Float[np.ndarray, "15 3"]
-    """Flexion, abduction and twist, in radians."""
+    """Flexion, abduction and twist of the 15 joints that bend, in radians."""
     shape: Float[np.ndarray, " values"]
-    """Ten for the bones; then the girths of the palm, the digits and the ball of the thumb, and how stocky it is."""
+    """Ten values for the bones; then the girths of palm, digits and thumb's ball, and how stocky the hand is."""
     scale: float
     """The mesh is the hand model's times this. It is 1 unless a measured length or calibrated views gave the size."""
     T_camera_wrist: Float[np.ndarray, "4 4"]
+    """The 4 x 4 transform that takes points of the wrist's frame into the camera's."""
     camera: Camera
+    """The camera that it was placed before."""
     member_poses: Float[np.ndarray, "members 15 3"]
-    """`pose` is their mean."""
+    """The pose of each member of the ensemble. `pose` is their mean."""
     bone_rotations: Float[np.ndarray, "16 3 3"]
-    """Of the right-hand model's bones, from the straight hand."""
+    """The 3 x 3 rotation of each of the right-hand model's 16 bones, from the straight hand."""
     hand_model: str
     """The model whose joints `joints_m` holds: "open", or "mano" for a checkpoint that was trained with it."""
     views: tuple[View | None, ...]
@@ -111,7 +145,14 @@ class Hand:
     """Its checkpoint rests on permissive sources alone. Its result files then leave out `joints_as("mano")`."""
 
     def seen_from(self, view: View) -> "Hand":
-        """The same hand in the frame and the pixels of one of its `views`. Its radii stay as they are."""
+        """Move a fused hand into one of its views.
+
+        Args:
+            view: One of `views`.
+
+        Returns:
+            The same hand in that view's frame and pixels. Its radii stay as they are.
+        """
         linear, shift_m = view.T_view_camera[:3, :3].T, view.T_view_camera[:3, 3]
         joints_m = self.joints_m @ linear + shift_m
         return replace(
@@ -127,16 +168,27 @@ class Hand:
         )
 
     def joints_as(self, convention: Convention | None) -> Float[np.ndarray, "21 3"]:
-        """The same hand in the camera's frame, with its joints where "mano", "mediapipe" or "open" puts them.
+        """Give the joints where another hand model puts them.
 
-        FreiHAND follows MANO. None gives `joints_m`.
+        Args:
+            convention: "mano", which FreiHAND follows, "mediapipe" or "open". None gives `joints_m`.
+
+        Returns:
+            21 points in metres, in the camera's frame.
         """
         if convention is None:
             return self.joints_m
         return joint_map(self.hand_model, check_convention(convention)) @ self.joints_m
 
     def keypoints_as(self, convention: Convention | None) -> Float[np.ndarray, "21 2"]:
-        """`joints_as` in pixels of the photo."""
+        """Project `joints_as` into the photo.
+
+        Args:
+            convention: As for `joints_as`.
+
+        Returns:
+            21 points in pixels.
+        """
         return self.camera.project(self.joints_as(convention))
 
     @property
@@ -149,12 +201,13 @@ class Hand:
 
     @property
     def length_m(self) -> float:
-        """Along the bones, from the wrist to the tip of the middle finger."""
+        """The hand's length along the bones, from the wrist to the tip of the middle finger."""
         return float(bone_length_m(self.joints_m))
 
     @property
     def wrist_frame_m(self) -> Float[np.ndarray, "21 3"]:
-        """The joints, with the wrist at the origin, straight fingers along -y, and the palm facing -z."""
+        """The joints, with the wrist at the origin, straight fingers along -y, and the palm facing -z. The thumb is
+        at +x on a right hand, and at -x on a left one."""
         return np.asarray((self.joints_m - self.T_camera_wrist[:3, 3]) @ self.T_camera_wrist[:3, :3])
 
     def __repr__(self) -> str:

@@ -24,9 +24,14 @@ RECIPE = Recipe(epochs=1, later_epochs=1, max_rounds=20, continuous=True)
 
 @dataclass(frozen=True)
 class Splits:
+    """A task's data. Each set is a `Table`, or anything with `__len__` and `batch(indices, draw)`."""
+
     train: Data
+    """The training set."""
     test: Data
+    """The test set."""
     more_tests: dict[str, Data] = field(default_factory=dict)
+    """Further test sets, by name."""
     unfamiliar: dict[str, Data] = field(default_factory=dict)
     """Sets without labels, which epistemic uncertainty should tell from the test set."""
 
@@ -36,6 +41,7 @@ class Plugin(ABC):
     """A subclass is a frozen dataclass too. Its fields become flags, and are saved with each run."""
 
     members: int = 5
+    """The size of the ensemble."""
     share: float = 1.0
     """Train on this share of the training examples."""
     stage1_on: Literal["same", "rest"] = "same"
@@ -43,6 +49,7 @@ class Plugin(ABC):
     score_rounds: bool = False
     """Measure the test set after every round too. Training does not use these scores."""
     recipe: Recipe = RECIPE
+    """How it is trained."""
 
     def __post_init__(self) -> None:
         for kind in type(self).__mro__:  # Python would pass over such a default in silence.
@@ -60,32 +67,96 @@ class Plugin(ABC):
 
     @abstractmethod
     def load(self, folder: Path | None) -> Splits:
-        """`folder` is the user's `--data`."""
+        """Read or make the task's data.
+
+        Args:
+            folder: The user's `--data`, if any.
+
+        Returns:
+            The training and test sets.
+        """
 
     @abstractmethod
-    def build_model(self) -> Network: ...
+    def build_model(self) -> Network:
+        """Make the model.
+
+        Returns:
+            One model that holds all `members`.
+        """
 
     @abstractmethod
-    def violation(self, model: Network, inputs: Tensors, prediction: Any) -> Violation: ...
+    def violation(self, model: Network, inputs: Tensors, prediction: Any) -> Violation:
+        """State the rule.
+
+        Args:
+            model: The model, for a rule that needs further predictions.
+            inputs: A batch's inputs.
+            prediction: What `predict` gave for them.
+
+        Returns:
+            A tensor of members x examples that is zero where the rule holds, or several by name, which are summed.
+        """
 
     @abstractmethod
-    def nll(self, model: Network, prediction: Any, labels: Tensors) -> Float[Tensor, "members batch"]: ...
+    def nll(self, model: Network, prediction: Any, labels: Tensors) -> Float[Tensor, "members batch"]:
+        """State the likelihood.
+
+        Args:
+            model: The model.
+            prediction: What `predict` gave for a batch.
+            labels: The batch's labels.
+
+        Returns:
+            The negative log-likelihood, as members x examples.
+        """
 
     @abstractmethod
     def uncertainty(self, outputs: Samples) -> tuple[Scores, Scores]:
-        """The epistemic and the aleatoric part."""
+        """Split each example's uncertainty.
+
+        Args:
+            outputs: The outputs of each draw from the posterior, as samples x examples x outputs.
+
+        Returns:
+            The epistemic and the aleatoric part.
+        """
 
     @abstractmethod
     def scores(self, outputs: Samples, labels: Tensors) -> dict[str, float]:
-        """The task's own measures. With a `sample_error` between 0 and 1, a run can give the PAC-Bayes bound."""
+        """Take the task's own measures.
+
+        Args:
+            outputs: The outputs of each draw from the posterior, as samples x examples x outputs.
+            labels: The set's labels.
+
+        Returns:
+            Scores by name. With a `sample_error` between 0 and 1, a run can give the PAC-Bayes bound.
+        """
 
     def predict(self, model: Network, inputs: Tensors) -> Any:
+        """Run the model, by default on the input `x`.
+
+        Args:
+            model: The model.
+            inputs: A batch's inputs.
+
+        Returns:
+            Each member's `outputs`, and the `embedding` that Stage 1 aligns them with.
+        """
         return model(inputs["x"])
 
     def last_layer(self, model: Network) -> MemberLinear:
         return model.last
 
     def output_range(self, model: Network) -> Float[Tensor, " outputs"] | None:
+        """Say how widely each output may vary, which keeps a regression from collapsing in Stage 1.
+
+        Args:
+            model: The model.
+
+        Returns:
+            The width of each output's valid range, or None if there is none.
+        """
         return None
 
 

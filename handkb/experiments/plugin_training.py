@@ -47,7 +47,17 @@ def settings_of(plugin: Plugin) -> dict[str, Any]:
 
 
 def train_plugin(plugin: Plugin, folder: Path, data: Path | None = None, machine: Machine = Machine()) -> Outcome:
-    """Train and measure, or resume the run in `folder`. A finished run is read back."""
+    """Train a task and measure it. A run that was begun is resumed, and a finished one is read back.
+
+    Args:
+        plugin: The task, with its settings.
+        folder: The run's folder.
+        data: The folder to give to the task's `load`.
+        machine: The device, the precision and the loader's processes.
+
+    Returns:
+        The test set's `scores`, the `rounds`, and the `trained` model.
+    """
     if data is not None and not data.is_dir():
         raise InputError(f"{data}: no such folder")
     splits = plugin.load(data)

@@ -138,10 +138,27 @@ def export_hands(
     kinds: Collection[Export] = EXPORTS,
     about: Mapping[str, Any] | None = None,
 ) -> list[Path]:
-    """Write `<stem>.rig.glb`, `<stem>.obj` and so on, for the hands of one photo, and return their paths.
+    """Write the hands of one photo as `<stem>.rig.glb`, `<stem>.obj` and so on.
 
-    As any function that saves does, it replaces files of those names. It deletes none, and without a hand writes none.
-    Only "parquet", if `kinds` names it, is written even then. It holds `about`, such as `{"photo": "a.jpg"}`.
+    Unlike the commands, it replaces any file of those names. It deletes none.
+
+    Args:
+        stem: The files' path, without a suffix.
+        hands: What `predict` returned.
+        estimator: The one that found them.
+        kinds: Some of "rig", "bvh", "obj", "ply", "npz", "csv", "vrma", "mixamo", "pose" and "parquet". By default all
+            but the last.
+        about: Metadata for the Parquet file, such as `{"photo": "a.jpg"}`.
+
+    Returns:
+        The files that were written. Without a hand there are none, except for an empty Parquet table.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from handkb import export_hands
+        >>> hands = estimator.predict("photo.jpg")
+        >>> [file.name for file in export_hands(Path("hand"), hands, estimator, ["rig", "obj"])]
+        ['hand.rig.glb', 'hand.obj']
     """
     exports = Exports(kinds, estimator, still=True, about=about or {"source": Path(stem).name})
     exports.add(TrackedFrame(0, 0.0, [TrackedHand(*pair) for pair in enumerate(hands, 1)]))

@@ -49,6 +49,12 @@ def draw_hands(frame: Image, hands: Sequence[Hand | TrackedHand], bgr: bool = Fa
 
     Returns:
         The same array.
+
+    Examples:
+        >>> from handkb import draw_hands, read_photo
+        >>> frame = read_photo("photo.jpg").pixels.copy()
+        >>> draw_hands(frame, estimator.predict(frame)) is frame
+        True
     """
     if not (isinstance(frame, np.ndarray) and frame.dtype == np.uint8 and frame.shape[2:] == (3,)):
         raise InputError("draw_hands draws into a uint8 array of shape (height, width, 3)")

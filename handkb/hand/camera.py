@@ -20,14 +20,29 @@ MIN_FOCAL, MAX_OFF_CENTRE, MAX_ASPECT = 0.15, 0.1, 2.3
 
 @dataclass(frozen=True)
 class Camera:
+    """A camera's intrinsics and lens, in pixels of the upright picture.
+
+    Examples:
+        >>> import numpy as np
+        >>> from handkb import Camera
+        >>> Camera(600, 600, 320, 240).project(np.array([0.1, 0, 0.5])).tolist()
+        [440.0, 240.0]
+    """
+
     fx: float
+    """The focal length along x."""
     fy: float
+    """The focal length along y."""
     cx: float
+    """The principal point's x."""
     cy: float
+    """The principal point's y."""
     source: Literal["given", "exif", "guess"] = "given"
+    """Where the numbers came from."""
     distortion: tuple[float, ...] = ()
     """OpenCV's coefficients: k1, k2, p1, p2, k3 and so on; or the four of its `fisheye` model."""
     fisheye: bool = False
+    """Whether `distortion` is that of OpenCV's fisheye model."""
     size_px: tuple[int, int] | None = field(default=None, compare=False)
     """The width and height of the pictures that it was calibrated on, if they are known."""
 
@@ -47,6 +62,14 @@ class Camera:
 
     @classmethod
     def from_matrix(cls, matrix: Float[np.ndarray, "3 3"]) -> "Camera":
+        """Make a camera from its matrix.
+
+        Args:
+            matrix: OpenCV's 3 x 3 camera matrix.
+
+        Returns:
+            That camera, without distortion.
+        """
         (fx, _, cx), (_, fy, cy), last = np.asarray(matrix, float).tolist()
         if not np.allclose(last, [0, 0, 1]):
             raise InputError(f"a camera's matrix ends in 0, 0, 1, not in {last}")
@@ -54,6 +77,7 @@ class Camera:
 
     @property
     def matrix(self) -> Float[np.ndarray, "3 3"]:
+        """OpenCV's 3 x 3 camera matrix."""
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
 
     @property
@@ -67,7 +91,14 @@ class Camera:
         return bool(abs(x / y - 1) <= SAME_SHAPE)
 
     def for_picture(self, size_px: tuple[int, ...]) -> "Camera":
-        """The camera of a picture of this width and height. It is rescaled if it states another size of that shape."""
+        """Check the camera against a picture. Numbers that cannot be that picture's raise an `InputError`.
+
+        Args:
+            size_px: The picture's width and height.
+
+        Returns:
+            The camera of that picture. It is rescaled if it states another size of the same shape.
+        """
         self._check_against(*self.size_px or size_px)
         if self.size_px in (None, size_px):
             return replace(self, size_px=(size_px[0], size_px[1]))
@@ -92,11 +123,26 @@ class Camera:
             )
 
     def project(self, points_m: Float[np.ndarray, "*n 3"]) -> Float[np.ndarray, "*n 2"]:
+        """Project points through the lens.
+
+        Args:
+            points_m: Points in the camera's frame.
+
+        Returns:
+            Their pixels.
+        """
         rays = points_m[..., :2] / points_m[..., 2:]
         return self._through_lens(distorted, rays) * [self.fx, self.fy] + [self.cx, self.cy]
 
     def normalise(self, points_px: Float[np.ndarray, "*n 2"]) -> Float[np.ndarray, "*n 2"]:
-        """Where the pixels' rays meet the plane z = 1."""
+        """Turn pixels into rays, undoing the lens's distortion.
+
+        Args:
+            points_px: Pixels.
+
+        Returns:
+            The x and y at which their rays meet the plane z = 1.
+        """
         return self._through_lens(undistorted, (points_px - np.array([self.cx, self.cy])) / [self.fx, self.fy])
 
     def _through_lens(self, way: Callable[..., np.ndarray], points: np.ndarray) -> np.ndarray:

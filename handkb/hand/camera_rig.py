@@ -30,14 +30,24 @@ _log = logging.getLogger(__name__)
 
 
 class CameraRig(NamedTuple):
+    """Calibrated cameras, as `read_rig` gives them."""
+
     cameras: list[Camera]
+    """Each camera's intrinsics and lens."""
     T_camera_world: list[Float[np.ndarray, "4 4"]]
-    """In metres."""
+    """For each camera, the 4 x 4 transform from the rig's frame into its own, in metres."""
     names: list[str]
     """Empty for a camera that its file gives no name."""
 
     def for_views(self, paths: Sequence[Path]) -> "CameraRig":
-        """The cameras that the files, or else their folders, are named after. Failing that, all in their order."""
+        """Match the cameras to files: by the files' names, or else their folders', or else in order.
+
+        Args:
+            paths: The photos or clips.
+
+        Returns:
+            The rig with one camera for each of them, in their order.
+        """
         by_file = _named(self.names, [path.stem for path in paths])
         for named in (by_file, _named(self.names, [path.parent.name for path in paths])):
             if len(set(named.values())) == len(paths):
@@ -62,6 +72,9 @@ def read_rig(path: str | Path, unit: Unit | None = None) -> CameraRig:
         path: The file. Of OpenCV's `intrinsics` and `extrinsics`, either will do if the other lies beside it.
         unit: That of the translations, if the file states none. Without it they are in millimetres, as in Anipose;
             or in metres, if the file is Caliscope's or Kalibr's or its cameras would stand within a centimetre.
+
+    Returns:
+        The cameras, with their poses in metres.
     """
     fields = read_fields(path := Path(path))
     swap = {"in": "ex", "ex": "in", "In": "Ex", "Ex": "In"}

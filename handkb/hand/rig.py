@@ -37,11 +37,21 @@ class PosedSkeleton(NamedTuple):
 
 
 class HandMesh(NamedTuple):
-    """A hand of either side, in the camera's frame."""
+    """A hand of either side, in the camera's frame, as `HandEstimator.rebuild` gives it.
+
+    Examples:
+        >>> (hand,) = estimator.predict("photo.jpg")
+        >>> mesh = estimator.rebuild(hand.pose, hand.shape, hand.T_camera_wrist, hand.side, hand.scale)
+        >>> bool(abs(mesh.vertices_m - hand.vertices_m).max() < 1e-5)
+        True
+    """
 
     joints_m: Float[np.ndarray, "21 3"]
+    """The 21 joints."""
     vertices_m: Float[np.ndarray, "vertices 3"]
+    """The skin's vertices."""
     faces: Int[np.ndarray, "faces 3"]
+    """Its triangles, as numbers of vertices."""
 
 
 class Rig(ABC):

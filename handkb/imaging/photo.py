@@ -39,8 +39,10 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Photo:
+    """A decoded photo, as `read_photo` gives it. `predict` takes one too."""
+
     pixels: Image
-    """Upright RGB."""
+    """Upright RGB bytes, height x width x 3."""
     focal_px: float | None = None
     """From EXIF's 35 mm equivalent focal length, where there is one."""
     maybe_cropped: bool = False
@@ -60,7 +62,20 @@ PhotoLike = str | os.PathLike[str] | PIL.Image.Image | np.ndarray | Photo
 
 
 def read_photo(source: PhotoLike, bgr: bool = False) -> Photo:
-    """Return the upright RGB pixels of a path, a PIL image or an array. With `bgr`, an array is in OpenCV's order."""
+    """Decode a photo, and turn it upright.
+
+    Args:
+        source: A path, a PIL image, or a `uint8` array in RGB, RGBA or grey.
+        bgr: An array is in OpenCV's order.
+
+    Returns:
+        Its RGB pixels, and the focal length that its EXIF states.
+
+    Examples:
+        >>> from handkb import read_photo
+        >>> read_photo("photo.jpg").pixels.dtype
+        dtype('uint8')
+    """
     if isinstance(source, Photo):
         return source
     if isinstance(source, np.ndarray):

@@ -36,8 +36,12 @@ _log = logging.getLogger(__name__)
 
 
 class Frame(NamedTuple):
+    """One picture of a video."""
+
     pixels: Image
+    """Upright RGB bytes, height x width x 3."""
     time_s: float
+    """Its time."""
 
 
 def is_video(path: Path) -> bool:
@@ -50,11 +54,19 @@ def is_video(path: Path) -> bool:
 
 
 def read_video(path: str | Path, mirrored: bool = False) -> Iterator[Frame]:
-    """Yield a file's frames as a player shows them, with times that count from the first.
+    """Read a file's frames as a player shows them.
 
     Args:
         path: The video. If it is cut short, an `InputError` follows the frames that it still holds.
         mirrored: A player shows a mirror image, which is flipped back.
+
+    Yields:
+        Each frame, with a time that counts from the first.
+
+    Examples:
+        >>> from handkb import read_video
+        >>> next(read_video("clip.mp4")).time_s
+        0.0
     """
     with _opened(Path(path)) as (container, stream):
         first_s, last_s, step_s = None, -np.inf, 1 / float(stream.guessed_rate or 30)
@@ -138,6 +150,9 @@ def read_camera(index: int, size_px: tuple[int, int] | None = None) -> Iterator[
         index: The webcam's number, from 0.
         size_px: The width and height to ask for, such as `Camera.size_px`; by default 640 x 480. A webcam that lacks
             it gives another.
+
+    Yields:
+        The newest frame, with its time. Frames that came meanwhile are dropped.
     """
     time_s = None
     with closing(latest(_captured(index, size_px or _WEBCAM_PX), _PATIENCE_S)) as frames:

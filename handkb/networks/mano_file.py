@@ -56,7 +56,14 @@ _RECORDS = {
 
 
 def read_mano(path: str | Path) -> dict[str, np.ndarray]:
-    """The arrays that `SHAPES` names, as smplx takes them."""
+    """Read MANO's model file without chumpy, by an unpickler that runs no code. It needs the full install.
+
+    Args:
+        path: `MANO_RIGHT.pkl`, or an npz with the same arrays.
+
+    Returns:
+        The model's arrays by name, as `smplx.utils.Struct` takes them.
+    """
     path = Path(path)
     try:
         with path.open("rb") as file:

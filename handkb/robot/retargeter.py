@@ -25,7 +25,10 @@ MAX_STEP_S, MARGIN, PHOTO_STEPS = 0.1, 0.999, 5
 
 
 class Command(NamedTuple):
+    """What to send to a robot for one frame."""
+
     time_s: float
+    """The frame's time."""
     status: Literal["tracking", "lost"]
     """While the hand is lost, the positions stay as they were."""
     positions: dict[str, float]
@@ -73,7 +76,15 @@ class Retargeter:
         self._T_camera_rig: np.ndarray | None = None
 
     def update(self, hand: Hand | None, time_s: float) -> Command:
-        """The command for one frame. Give None if it shows no hand."""
+        """Move towards the next frame's hand, within the speed limits.
+
+        Args:
+            hand: The human hand, or None if the frame shows none.
+            time_s: The frame's time.
+
+        Returns:
+            The command for that frame.
+        """
         step_s = 0.0 if self._time_s is None else min(max(time_s - self._time_s, 0), MAX_STEP_S)
         self._time_s, wanted = time_s, _trust(hand)
         self._trust = np.minimum(wanted, self._trust + step_s / RETURN_S)
@@ -90,9 +101,13 @@ class Retargeter:
         return self._command(time_s, "tracking", wanted)
 
     def run(self, frames: Iterable[tuple[Hand | None, float]]) -> Iterator[Command]:
-        """Yield a command for each hand and time of a recording. It begins in the pose of the first hand.
+        """Retarget a recording. It begins in the pose of the first hand.
 
-        Frames before that hand hold its pose too, so no step of the recording is faster than the limits.
+        Args:
+            frames: Pairs of a hand, or None, and its time in seconds.
+
+        Yields:
+            A command for each. Frames before the first hand hold its pose, so no step is faster than the limits.
         """
         frames, waiting_s, first = iter(frames), [], None
         for hand, time_s in frames:
@@ -108,7 +123,14 @@ class Retargeter:
         yield from (self.update(hand, time_s) for hand, time_s in frames)
 
     def still(self, hand: Hand | None) -> Command:
-        """The positions for one photo. No speed applies."""
+        """Retarget one photo. No speed limit applies.
+
+        Args:
+            hand: The human hand, or None.
+
+        Returns:
+            The command that copies it.
+        """
         if hand is None or not _trust(hand).any():
             return self._command(0.0, "lost", np.zeros(5))
         skeleton = self._rig.skeleton(hand.pose, hand.shape)

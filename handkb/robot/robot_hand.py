@@ -37,7 +37,14 @@ class RobotHand:
         self._last = self.rest
 
     def tips_m(self, positions: Float[np.ndarray, " joints"]) -> Float[np.ndarray, "tips 3"]:
-        """Return the fingertips in the frame of the link `palm`, by the robot's own kinematics."""
+        """Find the fingertips by the robot's own kinematics.
+
+        Args:
+            positions: Each joint's position, in the order of a command's `positions`.
+
+        Returns:
+            The fingertips, thumb first, in the frame of the palm's link.
+        """
         return self._linkage.tips_m(positions)
 
     def by_digit(self, values: Float[np.ndarray, "5"]) -> Float[np.ndarray, " joints"]:

@@ -30,15 +30,23 @@ MAX_FILLED_S = 1 / 3 + 1e-3
 
 
 class TrackedHand(NamedTuple):
+    """A hand of a video, with its identity. It unpacks as a pair."""
+
     identity: int
     """From 1, in order of appearance. In a file one identity has one side. Live, a side in doubt can be corrected."""
     hand: Hand
+    """The hand in this frame."""
 
 
 class TrackedFrame(NamedTuple):
+    """The hands of one frame of a video."""
+
     number: int
+    """The frame's number, from 0."""
     time_s: float
+    """Its time."""
     hands: list[TrackedHand]
+    """Its hands, in the order of their identities."""
 
 
 class _Frame(NamedTuple):
@@ -59,10 +67,37 @@ class _Pending(NamedTuple):
 
 
 class Tracker:
-    """Follows up to `max_hands` through one video. The other options are those of `HandEstimator.predict`.
+    """Follows hands through one video, gives each an identity, and smooths its motion.
 
-    Times are in seconds. Smoothing keeps taps and tremor; without `smooth`, each frame's hands are as it shows them.
-    With `fill_gaps`, `run` interpolates a hand that is lost for up to a third of a second, and marks it as `filled`.
+    - A hand is read where it was in the frame before. The detector looks for another four times a second, and in every
+      frame for half a second after one is lost.
+    - A hand's side is weighed over its frames, and the hand is "uncertain" until that is sure.
+    - A hand that leaps keeps its identity. One that leaves gets it back if a hand of that side appears within 30 s, so
+      two people who take turns can share one.
+    - A hand's shape is the mean of its first 25 readings. Live, it settles over those frames.
+    - A Wiener filter smooths each angle, the turn and the place, over windows of 16 frames. It takes the noise from a
+      window's quietest frequencies, so taps and tremor stay, and never takes over 15 % of an error bar for noise. A gap
+      of over 0.4 s starts it afresh.
+    - A frame keeps its own angles where smoothing would open a pinch, or push digits into each other. The error bars
+      grow by the move that smoothing made.
+
+    Args:
+        estimator: By default, `HandEstimator()`.
+        camera: As for `HandEstimator.predict`.
+        hand_length_m: From the wrist to the tip of the straight middle finger.
+        side: That of every hand.
+        max_hands: How many hands are followed at once.
+        smooth: Without it, each frame's hands are as it shows them.
+        fill_gaps: `run` interpolates a hand that is lost for up to a third of a second, and marks it as `filled`.
+        bgr: Arrays are in OpenCV's order.
+        mirrored: The frames are mirror images, as for `HandEstimator.predict`.
+
+    Examples:
+        >>> from handkb import Tracker, read_video
+        >>> tracker = Tracker(estimator)
+        >>> pixels, time_s = next(read_video("clip.mp4"))
+        >>> [(identity, hand.side) for identity, hand in tracker.update(pixels, time_s)]
+        [(1, 'right')]
     """
 
     def __init__(
@@ -90,11 +125,27 @@ class Tracker:
 
     @one_blas_thread()
     def update(self, image: PhotoLike, time_s: float) -> list[TrackedHand]:
-        """The hands of the next frame, smoothed by the earlier frames alone."""
+        """Track the next frame of a live video.
+
+        Args:
+            image: The frame, as an array or anything else that `predict` takes.
+            time_s: Its time. With `smooth`, first frames that are each 4 or more apart are refused, as milliseconds. A
+                time-lapse passes if it is live, or if its interval is whole seconds up to 15 or a multiple of 15.
+
+        Returns:
+            Its hands at once, smoothed by the earlier frames alone.
+        """
         return self._hands(_posteriors(self._filter(self._observe(image, time_s), time_s, hindsight=False)))
 
     def run(self, frames: Iterable[Frame]) -> Iterator[TrackedFrame]:
-        """The hands of every frame. Later frames smooth them too, and correct their sides."""
+        """Track a recording. Later frames smooth a hand too, and correct its side.
+
+        Args:
+            frames: Pairs of pixels and a time in seconds, as `read_video` yields them.
+
+        Yields:
+            The hands of every frame.
+        """
         tracked = self._with_hindsight(self.observations(frames))
         for frame in _with_gaps_filled(tracked) if self._fill_gaps else tracked:
             yield TrackedFrame(frame.number, frame.time_s, self._hands(frame.posteriors))
@@ -141,7 +192,20 @@ class Tracker:
 
 
 def track_video(path: str | Path, tracker: Tracker | None = None) -> Iterator[TrackedFrame]:
-    """Yield the hands of each frame of a video file, smoothed by earlier and later frames."""
+    """Track the hands of a video file, smoothed by earlier and later frames.
+
+    Args:
+        path: The video.
+        tracker: A new one, for its options. By default, `Tracker()`.
+
+    Returns:
+        An iterator over the frames, each with its hands.
+
+    Examples:
+        >>> from handkb import track_video
+        >>> {hand.side for frame in track_video("clip.mp4") for identity, hand in frame.hands}
+        {'right'}
+    """
     if tracker and tracker.bgr:
         raise InputError(f"{path}: is read as RGB, so its tracker must not have bgr=True")
     return (tracker or Tracker()).run(read_video(path))

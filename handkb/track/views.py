@@ -35,8 +35,10 @@ TRIAL_FRAMES = 30
 
 
 class ViewsTracker(Tracker):
-    """Tracks hands through clips of one take. Its `run` takes the frames of `clips[0]`, whose times and camera frame
-    the results have. Every clip is read before the first result comes.
+    """Tracks hands through several clips of one take, and fuses them.
+
+    `run(read_video(clips[0]))` yields frames as `track_video` does, with the first clip's times and camera frame.
+    Every clip is read before the first result comes, and `update` is refused.
 
     Args:
         clips: Two or more video files.
@@ -45,7 +47,7 @@ class ViewsTracker(Tracker):
         T_camera_world: As for `predict_views`. Without them, the poses are solved from the hand's motion.
         offsets_s: For each clip after the first, how much later it starts. Without them, the hand's motion tells.
         mirrored: The files are mirror images. The frames that `run` is given must be flipped back already.
-        options: Those of `Tracker`.
+        **options: Those of `Tracker`.
     """
 
     def __init__(
@@ -83,6 +85,9 @@ class ViewsTracker(Tracker):
         Args:
             frames: Those of the first clip, if they are not to be read from its file.
             advance: Called with 1 for each of its frames.
+
+        Returns:
+            The clips' offsets, the cameras if they were solved, and notes on what could not be told.
         """
         if self.setup is None:
             self._read(read_video(self._clips[0], self._mirrored) if frames is None else frames, advance)
