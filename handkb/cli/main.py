@@ -22,7 +22,7 @@ COMMANDS = {
     "calibrate": "fit a checkpoint's error bars to photos with 3D truth",
     "occlude": "write occluded copies of photos with 3D truth",
     "download": "fetch the pretrained files now, to work offline later",
-    "export": "write a checkpoint as one ONNX file",
+    "export": "write a checkpoint as one ONNX file, or as a web page's models",
 }
 
 

@@ -84,7 +84,7 @@ def _without_weights(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequ
     shapes = tuple([_axis(name, size) for size in x.shape] for name, x in named.items())
     if prefix == "palms.":
         shapes[0][2:] = (MULTIPLE * Dim(name, min=1, max=256) for name in ("rows", "columns"))
-    model = _trace(Unbound(), named, outputs, (shapes,))
+    model = trace(Unbound(), named, outputs, (shapes,))
     del model.graph.value_info[:]
     return model
 
@@ -107,7 +107,7 @@ class _Whole(nn.Module):
 def checkpoint_as_onnx(manifest: Manifest) -> bytes:
     """From `crops` to the ensemble's answers, a mesh and its `faces`. The metadata `handkb` says how to cut crops."""
     whole, names = _Whole(manifest), [*Answers._fields[:3], "vertices_m", *Answers._fields[4:], "bone_rotations"]
-    model = _trace(whole, {"crops": torch.zeros(2, CROP_SIZE, CROP_SIZE, 3, dtype=torch.uint8)}, names, ({0: "batch"},))
+    model = trace(whole, {"crops": torch.zeros(2, CROP_SIZE, CROP_SIZE, 3, dtype=torch.uint8)}, names, ({0: "batch"},))
     faces = whole.network.hand.faces.numpy()
     model.graph.node.append(onnx.helper.make_node("Constant", [], ["faces"], value=onnx.numpy_helper.from_array(faces)))
     model.graph.output.append(onnx.helper.make_tensor_value_info("faces", onnx.TensorProto.INT64, faces.shape))
@@ -117,7 +117,7 @@ def checkpoint_as_onnx(manifest: Manifest) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def _trace(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], shapes: Any) -> onnx.ModelProto:
+def trace(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], shapes: Any) -> onnx.ModelProto:
     with ExitStack() as stack, warnings.catch_warnings(action="ignore"):  # The exporter tells of its own internals.
         for logger in map(logging.getLogger, ("torch.onnx", "onnxscript", "onnx_ir")):
             stack.callback(logger.setLevel, logger.level)
