@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint web lint-web
 
 demo: .venv/.demo
 	$(BIN)/python app.py --open $(ARGS)
@@ -19,6 +19,16 @@ lint: .venv/.test
 .PHONY: docs
 docs: .venv/.test
 	$(BIN)/python -m mkdocs build --strict
+
+# Only these two need Node.js.
+web: web/node_modules/.package-lock.json
+	npm --prefix web run build
+
+lint-web: web/node_modules/.package-lock.json
+	npm --prefix web run lint
+
+web/node_modules/.package-lock.json: web/package-lock.json
+	npm --prefix web ci --ignore-scripts --no-audit --no-fund
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
