@@ -1,0 +1,1 @@
+"""The browser package in a real Chromium, as a user installs it."""
