@@ -62,7 +62,6 @@ plugins:
             heading_level: 3
             members_order: source
             merge_init_into_class: true
-            separate_signature: true
             show_attribute_values: false
             show_bases: false
             show_labels: false

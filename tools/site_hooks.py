@@ -4,6 +4,7 @@ import io
 import os
 import runpy
 import sys
+import textwrap
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
@@ -17,7 +18,7 @@ from mkdocs.structure.pages import Page
 
 from handkb.cli.main import COMMANDS, main
 
-ROOT = Path(__file__).parents[1]
+ROOT, COLUMNS = Path(__file__).parents[1], 84
 BESIDE_DOCS = ("README.md", "CHANGELOG.md", "LICENSE", "checkpoints/*/README.md", "handkb/hand/assets/README.md")
 TOOLS = ("train_freihand", "evaluate_freihand", "make_synthetic_hands", "render_hands", "mask_hands", "label_clips")
 
@@ -32,9 +33,9 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 
 
 def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
-    """Add each command's help to the page of commands."""
+    """Add each command's help to the page of commands. On other pages, keep a mean on one line with its deviation."""
     if page.file.src_uri != "docs/reference/commands.md":
-        return markdown
+        return markdown.replace(" ± ", "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}")
     helps = {f"handkb {name}": _help(f"handkb {name}", partial(main, [name, "--help"])) for name in COMMANDS}
     for script in (f"tools/{name}.py" for name in TOOLS):
         helps[script] = _help(script, partial(runpy.run_path, str(ROOT / script), run_name="__main__"))
@@ -44,7 +45,7 @@ def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
 def _help(name: str, run: Callable[[], object]) -> str:
     with (
         patch.object(sys, "argv", [name, "--help"]),
-        patch.dict(os.environ, COLUMNS="96", NO_COLOR="1"),
+        patch.dict(os.environ, COLUMNS=str(COLUMNS), NO_COLOR="1"),
         redirect_stdout(printed := io.StringIO()),
     ):
         try:
@@ -53,4 +54,5 @@ def _help(name: str, run: Callable[[], object]) -> str:
             status = stopped.code
     if status or "usage" not in printed.getvalue():
         raise RuntimeError(f"{name} --help printed no help")
-    return printed.getvalue().replace(f"{ROOT}{os.sep}", "").strip()
+    lines = printed.getvalue().replace(f"{ROOT}{os.sep}", "").strip().splitlines()
+    return "\n".join(textwrap.fill(line, COLUMNS) for line in lines)
