@@ -37,10 +37,17 @@ def main(
 ) -> None:
     """Write the photos into OUT, their masks into OUT/masks, and their labels to OUT.jsonl.
 
+    The generated poses are grasps round a solid, signs, fists, pinches and near misses, tucked thumbs, and fingers
+    crossed or side by side. Each is shown up to three times, from any direction. All 14 shape values vary, and 3 % of
+    the hands lack a finger. The skin has every tone, and sometimes gloves, henna or tattoos. Beside the hand there may
+    be sleeves, watches, rings, a held object or a second hand. The renderer is a rasteriser with soft shadows, since
+    Blender's Cycles takes over 30 times as long and looks no more like a photo.
+
     Args:
         out: A new folder.
         count: How many photos. A few show two hands.
         poses: npz files with joints_m (n, 21, 3) of right hands. Write FILE:mano for one in MANO's convention.
+            FILE:mediapipe says that they are MediaPipe's world landmarks. A quarter of the poses come from the files.
         backgrounds: A folder of photos without hands. Without it, every background is generated.
         seed: The same seed gives the same hands.
         pinches: This many generated pinches and near misses are added to the poses.

@@ -25,6 +25,12 @@ def calibrate(
 ) -> None:
     """Fit a checkpoint's error bars, and print their held-out coverage. These are the last steps of `handkb train`.
 
+    It needs nine hands or instants, and leaves the checkpoint as it was if it fails. Each folder has the same weight,
+    and must alone show the promise of "reliable" kept, with 75 % confidence. With --held-out it first trains the error
+    head. The wrist's depth needs intrinsics, and its angles 50 labels with a forearm in --instants. The threshold of a
+    touch needs 50 near misses. Fused views need 9 instants with several views, and the limits on a rig 20 pairs with
+    intrinsics and exact keypoints. Hands from keypoints need true keypoints.
+
     Args:
         folders: Each holds photos and truth.npz. FOLDER:mano says that its joints follow MANO's convention.
         checkpoint: The folder of the checkpoint to change.

@@ -37,6 +37,9 @@ def fit(
 ) -> int:
     """Make each hand's mesh and error bars from its 2D keypoints. The photo is only drawn on.
 
+    The hand is fitted from eight starts, under a prior of everyday gestures. It is less accurate than one from a photo,
+    and seldom "reliable". Points that no hand explains are "unlike the training data".
+
     Args:
         labels: A file from `handkb label`, a COCO-keypoints file, a YOLO-pose folder, or a bare list of 21 points.
         out: The folder for the results, which are those of `handkb predict`.

@@ -24,6 +24,10 @@ def label(
 ) -> int:
     """Make 2D labels with a model: one file for each folder or tar file of photos. The same command resumes.
 
+    It averages MediaPipe's landmark network over four views of each hand, and leaves out a point or a hand on which
+    they disagree. Run again, it adds the photos whose names are new. After you replace a photo, or change --side or
+    --cropped, say --overwrite. a/images and b/images become a-images.jsonl and b-images.jsonl.
+
     Args:
         albums: Folders, or uncompressed tar files.
         out: The folder for the label files.

@@ -57,14 +57,22 @@ def measure(
 ) -> int:
     """Measure ranges of motion, tapping or tremor. Writes STEM.TEST.html and .csv. This is no medical device.
 
+    No report is written if an input cannot be read, or its frame rate is too low. The page names an input that shows no
+    hand in over a fifth of its frames. A further hand that is never in view for half a second is left out.
+
     Args:
         inputs: Clips, photos or folders of photos, all of one person. For tapping and tremor, one clip.
         out: The folder for the report, which is named after the first input.
         test: rom for each joint's range of motion, tapping for thumb and index finger, or tremor.
+            Tapping needs 15 frames a second, three frames a tap, and four taps for a rate.
+            Tremor needs 25 frames a second, and two seconds.
         against: An earlier report's .html or .csv file. Changes that exceed the error are marked.
+            That is both intervals' reaches, added in quadrature. The file is never replaced.
+            Counts are never marked, nor is anything if either report is uncalibrated.
         name: The person's name or number, for the report.
         date: The day of filming, as 2026-06-30.
         forearm: Further clips or photos, which show the rotation of a level forearm to an upright camera.
+            Its interval assumes a deviation of 8 degrees in that posture.
         overwrite: Replace files of the report's names, even if they are not the report of these same inputs.
         smooth: Smooth a clip's hands over time. Tapping and tremor never are.
         views: The inputs are clips of one take, or photos of one pose, each from its own side.

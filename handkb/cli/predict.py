@@ -63,21 +63,27 @@ def predict(
 ) -> int:
     """Write STEM.json, STEM.overlay.jpg and STEM.glb for each photo; STEM.jsonl, .overlay.mp4 and .csv for a video.
 
+    Folders keep their structure below OUT. Hidden files, handkb's overlays and links to folders are passed over, and a
+    GIF must be named. Inputs that would share a stem keep their suffix in it. A bad input gets one line, and the rest
+    go on; a full disk stops the run. Several processes may share one OUT.
+
     Args:
         inputs: Photos, videos, or folders of them, which are searched at any depth.
         out: The folder for the results.
         checkpoint: default, permissive, resnet50, or a folder.
         cropped: Every photo is exactly one hand.
-        side: The side of every hand, if you know it.
+        side: The side of every hand, if you know it. A hand taken for the other side comes out reversed in depth.
         box: Left, top, right and bottom, in pixels, of a box that holds exactly one hand.
-        device: auto, cpu or cuda.
+        device: auto, cpu or cuda. auto takes CUDA where there is one.
         mano: Your MANO_RIGHT file. Each hand's MANO parameters are added to STEM.json.
         intrinsics: fx,fy,cx,cy in pixels of the upright picture, or a calibration file, whose lens is used too.
         hand_length_mm: From the wrist to the tip of the straight middle finger. It fixes size and distance.
         export: More files: a rigged GLB, BVH, NPZ, VRMA, Mixamo's bones, .pose, Parquet; for photos OBJ, PLY and CSV.
         holistic: The video's .pose file of MediaPipe Holistic, or a folder of them. STEM.pose is that, with our hands.
+            In a folder, each video's is NAME.pose or NAME.mp4.pose. It is never replaced.
         max_hands: The most hands to follow at once in a video.
         resume: Keep the results in OUT that were made from the same files, checkpoint and options.
+            Each input is read once, to check that it is unchanged. An unfinished video starts again.
         overwrite: Replace files in OUT that are not handkb's unchanged result of the same input.
         mirrored: The inputs are mirror images, as selfies often are. The results are of the picture flipped back.
         fill_gaps: In a video, interpolate a hand that is lost for up to a third of a second, and mark it as filled.
@@ -86,12 +92,17 @@ def predict(
         overlay: Draw the hands on each photo and video. --no-overlay saves that time.
         only_parquet: Write STEM.parquet in place of the usual files. It takes under 1 kB a hand.
         jobs: Work on this many inputs at once, each in a process of its own. Give one for each core.
+            The largest videos go first, and none is split. An input on which three workers die is listed as failed.
         shard: I/N: do only the Ith of N parts of the inputs, for a job array. I may count from 0 or from 1.
+            A file's part comes from a hash of its path, so adding a file moves no other.
         ray: The address of a running Ray cluster, or auto. Its nodes must see the inputs and OUT at the same paths.
+            handkb never starts a cluster. Each video takes one CPU and no GPU, and --jobs limits how many run at once.
         views: The inputs are photos of one pose, or clips of one take. Fuse them into STEM.views.
+            Clips may differ in start, rate and length. Two hands are matched by their rays, or else by side and pose.
         rig: For --views, the calibrated cameras: from Anipose, FreeMoCap, Caliscope, Kalibr or OpenCV, or our JSON.
         rig_unit: Of the rig's translations. By default millimetres, unless the file states one.
         offset: For each clip after the first, how many seconds later it starts. By default the hand's motion tells.
+            It is negative for a clip that starts earlier.
         save_rig: Without --rig, the clips' cameras are solved from the hand. Write them to this JSON file.
     """
     if not inputs:

@@ -50,6 +50,11 @@ def retarget(
 ) -> int:
     """Turn a hand into a robot hand's joint commands: STEM.robot.csv and STEM.robot.jsonl.
 
+    The palm is the last link that all the fingertips hang from. A digit slows as its tip's radius grows from 35 to
+    60 mm, holds beyond that or while it is hidden, and regains its speed over 0.4 s. A mimic joint's limits and speed
+    bound the joint that it follows. A continuous joint stays within half a turn either way. A gripper is closed while
+    thumb and index finger are under 15 mm apart, and fully open from 60 mm. A clip that is cut short leaves no files.
+
     Args:
         sources: A video, a photo, or a webcam's number; several with --views. Ctrl-C keeps a webcam's files.
         urdf: The robot. Only its hand's joints are commanded.
@@ -68,7 +73,10 @@ def retarget(
         smooth: In a video, filter out jitter. With --no-smooth each frame's hand is as it was read.
         overwrite: Replace files in OUT that are not handkb's unchanged result of the same source and robot hand.
         avoid_collisions: Keep the collision shapes of the robot hand's links from passing through each other.
+            Meshes may be STL, OBJ, PLY or GLB. package://NAME is looked for in the URDF's folder and those above it.
+            The two sides of a joint may overlap, as may parts of a digit that do so at rest, and a gripper's jaws.
         views: The sources are photos of one pose, or clips of one take. The files are named STEM.views.
+            Every clip is read before the first command, so this takes neither --live nor a webcam.
         rig: For --views, the calibrated cameras, as for predict. The wrist is then given in the rig's frame.
         rig_unit: Of the rig's translations. By default millimetres, unless the file states one.
         offset: For each clip after the first, how many seconds later it starts. By default the hand's motion tells.

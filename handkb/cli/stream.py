@@ -44,12 +44,21 @@ def stream(
 ) -> None:
     """Track hands live, and show them, send them, or print a line of JSON for each frame. Ctrl-C ends it.
 
+    It tracks the newest frame, and drops those that came meanwhile; a message's `frame` counts them all. A file plays
+    at its own pace if it is shown or sent, and is otherwise read whole. The outputs can be combined.
+
     Args:
         source: A webcam's number, a network camera's address, or a video file.
-        show: Show the meshes on the picture, in a window.
+            A webcam is asked for 640 x 480, and has 10 s to send a frame. On Linux, number N is /dev/videoN.
+            An address is http, https, rtsp or rtmp, and has 5 s to answer.
+            It may send Motion JPEG, RTSP, FLV, MPEG-TS, MP4 or WebM, but no playlist such as HLS.
+        show: Show the meshes on the picture, in a window. A webcam's is mirrored. Escape ends it.
         vmc: HOST:PORT of a VTuber program that receives the VMC protocol, such as 127.0.0.1:39539.
-        websocket: Serve the JSON on this PORT of this machine alone, or on HOST:PORT.
+            Each hand sends 18 bones: upper arm, forearm, hand and digits. Let the program ignore their positions.
+        websocket: Serve the JSON on this PORT of this machine alone, or on HOST:PORT. Nothing is encrypted.
+            Each hand also has its bone_rotations. A receiver that is slow misses frames.
         origins: Sites whose pages may read that WebSocket, beside those of localhost, such as https://example.org.
+            A page that is opened as a file is refused; serve it with python -m http.server -b 127.0.0.1.
         json: Print the lines of JSON even though the hands are shown or sent.
         checkpoint: default, permissive, resnet50, or a folder.
         side: The side of every hand, if you know it.

@@ -56,21 +56,33 @@ def main(arguments: Sequence[str]) -> int | None:
     ) -> None:
         """Train a whole checkpoint from 2D or 3D labels: its pose, its errors and its calibration. It resumes a run.
 
+        A run refuses changed settings, except --device, --mixed-precision, --workers and --save-every. It resumes with
+        the labels that it began with, so give later truth to `handkb calibrate`. A loss that is not finite stops it,
+        and keeps the last good state. With --architecture.tuned-stages it first trains with the encoder frozen, in
+        OUT/frozen, and then goes on as the --tuning flags say.
+
         For other tasks: `handkb train TASK --help`, with decoy-mnist, rotated-mnist, gray-cifar10 or module:object.
 
         Args:
             labels: handkb's label files, COCO-keypoints files, YOLO-pose folders or FreiHAND's folder.
+                That is read as 3D labels in MANO's convention, less the instants that its tools hold out.
             out: The run's folder.
             weights: For each of the labels, how many views of each of its hands an epoch holds, for each draw.
             backgrounds: A folder of photos without hands, to put behind hands that stand before a green screen.
+                Up to 500 are used.
             truth: Folders with truth.npz to calibrate on. FOLDER:mano says that its joints follow MANO's convention.
             hold_out: Keep a tenth of the 3D labels each for the calibration and the error head, if they have no others.
+                That is 30 to 600 hands, and 100 to 3,000, and only where it takes under a third of the labels.
+                Labels whose articulation is not fully trusted are never held out.
             permissive: Refuse any source that is non-commercial, share-alike or without stated terms.
+                A label file states its terms in its header, and a folder of pictures in its terms.json.
             half: Store the pose's weights in 16-bit floats, at half the size.
             preset: Sets the defaults of the flags below: default, robust, supervised, resnet50, paper or shared-trunk.
-            mano: Train your MANO_RIGHT file in place of the open hand.
+            mano: Train your MANO_RIGHT file in place of the open hand. If it moves, name it again when you predict.
             imagenet: ResNet-50's weights as a safetensors file, in place of the download.
             start: Fine-tune this checkpoint, gently. It sets the defaults of the flags below, in place of the preset.
+                Only Stage 2 runs. The error head and the calibration are fitted anew, or left out.
+                The detector, hand model and architecture stay, but it may add tuned stages or learnt flesh.
         """
         manifest = read_manifest(start, mano) if start else None
         if manifest:
