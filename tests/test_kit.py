@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 import pytest
-from test_manual import blocks
+from manual_pages import blocks
 
 from handkb import BONES, InputError, Tracker, draw_hands, read_photo, read_video, track_video
 

@@ -17,6 +17,7 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 from conftest import ROOT, run
+from manual_pages import blocks, commands, follow
 
 from handkb.cli.inputs import Shard, name_photos
 from handkb.export import cluster
@@ -107,9 +108,17 @@ def test_shards_share_a_nested_folder_and_a_bad_clip_stops_no_other(videos, caps
     said = capsys.readouterr()
     assert said.out.count(f"right hand in {FRAMES} frames") == len(NAMES) and said.err.count("cut.mp4") == 1
     check_results()
-    Path("out").rename("results")
-    exec(re.search("```python\n(.*?)```", (ROOT / "docs/many_videos.md").read_text("utf-8"), re.DOTALL)[1], {})
-    assert capsys.readouterr().out.startswith("in/a.mp4 right ")
+
+
+def test_the_manuals_run_is_read_back_and_its_job_array_keeps_it(videos, capsys):
+    Path("in/day 2").rename("recordings")
+    follow(*commands("docs/many_videos.md"))
+    ((*_, wrapped),) = commands("docs/many_videos.md", "sbatch")
+    number = next(n for n in range(100) if Shard(n, 100).holds(Path("c")))
+    follow(wrapped.replace("$SLURM_ARRAY_TASK_ID", str(number)).split())
+    assert capsys.readouterr().out.count("done before") == 1
+    exec(*blocks("docs/many_videos.md", "python"), {})
+    assert capsys.readouterr().out.startswith("recordings/c.mp4 right ")
 
 
 def test_shards_count_from_0_or_1_and_are_about_even():

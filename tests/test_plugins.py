@@ -1,7 +1,6 @@
 import copy
 import json
 import math
-import re
 import subprocess
 import sys
 from contextlib import nullcontext
@@ -10,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from conftest import ROOT
+from manual_pages import blocks
 from PIL import Image
 from small_sets import write_cifar
 from torch import nn
@@ -153,8 +152,7 @@ def test_stacked_members_are_independent_copies():
 
 
 def test_the_documented_task_runs_and_obeys_its_rules(tmp_path):
-    page = (ROOT / "docs/method.md").read_text(encoding="utf-8")
-    (source,), (commands,) = (re.findall(f"```{kind}\n(.*?)```", page, re.S) for kind in ("python", "sh"))
+    (source,), (commands,) = (blocks("docs/method.md", kind) for kind in ("python", "sh"))
     (tmp_path / "dose.py").write_text(source)
     for command in commands.splitlines():
         done = subprocess.run(

@@ -9,14 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from conftest import CLIP_GAP, run
+from conftest import CLIP_GAP
+from manual_pages import blocks, commands, follow, installed_apart
 from mcap.reader import make_reader
 from mcap_ros2.decoder import DecoderFactory
-from test_manual import blocks
-from test_robots import TIPS, file  # noqa: F401
+from test_robots import file  # noqa: F401
 
 from handkb import read_video
-from handkb.runtime.downloads import home
 
 LEROBOT = "lerobot==0.4.4"
 ITS_DATASETS_NEED = ["datasets>=4,<5", "huggingface-hub>=0.34.2,<0.36", "jsonlines>=4,<5", "draccus==0.10.0"]
@@ -30,7 +29,7 @@ np.savez("read.npz", **{key: np.array(rows[key]) for key in ("action", "observat
 
 @pytest.fixture
 def lines(desk, file):  # noqa: F811
-    assert run("retarget", "clip.mp4", "--urdf", file, "--tips", *TIPS) == 0
+    follow(*commands("docs/robots.md"))
     return list(map(json.loads, (desk / "out/clip.robot.jsonl").read_text().splitlines()))
 
 
@@ -39,18 +38,9 @@ def recipe(library):
     return code
 
 
-def lerobot_folder():
-    """Its pins clash with ours, so it goes into a folder of the cache. Our torch and PyAV serve it."""
-    if not (done := (folder := home() / LEROBOT.replace("==", "-")) / "installed").exists():
-        for packages in (ITS_DATASETS_NEED, ["--no-deps", LEROBOT]):
-            pip = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--upgrade", "--target", folder]
-            subprocess.run([*pip, *packages], check=True)
-        done.touch()
-    return folder
-
-
 def test_the_lerobot_dataset_holds_the_commands_and_the_frames_at_one_rate(lines):
-    environment = os.environ | {"PYTHONPATH": str(lerobot_folder()), "HF_HUB_OFFLINE": "1", "HF_HOME": "hub"}
+    folder = installed_apart(LEROBOT, *ITS_DATASETS_NEED)  # Our torch and PyAV serve it.
+    environment = os.environ | {"PYTHONPATH": str(folder), "HF_HUB_OFFLINE": "1", "HF_HOME": "hub"}
     subprocess.run([sys.executable, "-c", recipe("lerobot") + READ_BACK], check=True, env=environment)
     read, times_s = np.load("read.npz"), [line["time_s"] for line in lines]
     assert list(read["names"]) == list(lines[0]["positions"]) and abs(read["timestamp"][-1] - times_s[-1]) < 0.04

@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 import pytest
 from conftest import run
+from manual_pages import commands, follow
 from view_files import LENS, POSES, anipose, pose_of_camera, shot, write_clip
 
 from handkb import Camera, InputError, ViewsTracker, read_photo, read_rig, read_video
@@ -138,22 +139,23 @@ def test_wrong_calls_and_a_rig_that_cannot_be_told_write_nothing(estimator, tmp_
         ViewsTracker(clips, estimator, offsets_s=[np.nan])
 
 
-def test_real_clips_a_second_apart_are_synchronised_and_give_their_rig(data, tmp_path, capsys):
-    """The hand points, opens and closes. The second clip's frames fall between the first's."""
-    clips = []
+def test_real_clips_a_second_apart_are_synchronised_and_give_their_rig(data, desk, capsys):
+    """As the manual says. The hand points, opens and closes. The second clip's frames fall between the first's."""
     for n, start in enumerate((120, 151)):
         frames = islice(read_video(data / f"media/stereo/cam{n}.mp4"), start, start + 200, 4)
         pictures = [frame.pixels[::2, ::2].copy() for frame in frames]
-        clips.append(write_clip(tmp_path / f"{n}.mp4", pictures, np.arange(50) * 4 / 30))
-    flags = ("--hand-length-mm", 170, "--save-rig", tmp_path / "rig.json", "--out", tmp_path)
-    assert run("predict", "--views", *clips, *flags) == 0 and "solved from the hand" in capsys.readouterr().out
-    lines = list(map(json.loads, (tmp_path / "0.views.jsonl").read_text().splitlines()))
+        write_clip(desk / f"{'ab'[n]}.mp4", pictures, np.arange(50) * 4 / 30)
+        write_clip(desk / f"{'cd'[n]}.mp4", pictures[20 - 8 * n :][:6], np.arange(6) * 4 / 30)
+    follow(*commands("docs/clips.md"))
+    assert "solved from the hand" in capsys.readouterr().out
+    assert all(json.loads((desk / "out/c.views.jsonl").read_text().splitlines()[3])["hands"][0]["views"])
+    lines = list(map(json.loads, (desk / "out/a.views.jsonl").read_text().splitlines()))
     assert lines[0]["offsets_s"] == pytest.approx([0, 31 / 30], abs=0.02)
-    hands, solved = [hand for line in lines[9:] for hand in line["hands"]], read_rig(tmp_path / "rig.json")
+    hands, solved = [hand for line in lines[9:] for hand in line["hands"]], read_rig("rig.json")
     fused = [hand for hand in hands if all(hand["views"])]
     assert len(fused) > 0.9 * len(hands) and np.mean([hand["verdict"] == "reliable" for hand in hands]) > 0.5
     for hand in fused:
         np.testing.assert_allclose(hand["views"][1]["T_view_camera"], solved.T_camera_world[1], atol=1e-5)
-        assert bone_length_m(np.array(hand["joints_m"])) == pytest.approx(0.17, abs=1e-4)
+        assert bone_length_m(np.array(hand["joints_m"])) == pytest.approx(0.185, abs=1e-4)
     true = np.array([[0.2989, 0.8350, -0.4620], [-0.6733, 0.5276, 0.5180], [0.6763, 0.1563, 0.7199]])
     assert np.degrees(np.linalg.norm(rotation_vectors(solved.T_camera_world[1][:3, :3] @ true.T))) < 5
