@@ -26,16 +26,21 @@ MIN_CAPTIONED_PX = 200
 _legend = lru_cache(4)(legend)
 
 
-def overlay(image: Image, hands: Sequence[Hand], numbers: Sequence[int] = ()) -> PIL.Image.Image:
-    """The same size as the photo, so `keypoints_px` holds in it too. `numbers` stand beside the hands."""
+def overlay(
+    image: Image, hands: Sequence[Hand], numbers: Sequence[int] = (), key: bool = True, opacity: float = OPACITY
+) -> PIL.Image.Image:
+    """The same size as the photo, so `keypoints_px` holds in it too. `numbers` stand beside the hands.
+
+    Without `key`, the legend is left out, for a page that has its own.
+    """
     for hand in sorted(hands, key=lambda hand: -hand.joints_m[:, 2].mean()):
         colours = shade(radius_colours(hand.vertex_radius_mm), vertex_normals(hand.vertices_m, hand.faces), Light())
         points_px = _as_given(hand, hand.camera.project(hand.vertices_m))
         faces = hand.faces[:, ::-1] if hand.mirrored else hand.faces
-        image = draw_mesh(image, points_px, hand.vertices_m[:, 2], faces, colours, OPACITY, OVERSAMPLING)
+        image = draw_mesh(image, points_px, hand.vertices_m[:, 2], faces, colours, opacity, OVERSAMPLING)
     picture = PIL.Image.fromarray(image)
     if hands and min(picture.size) >= MIN_CAPTIONED_PX:
-        _caption(picture, hands, numbers or range(1, len(hands) + 1), still=not numbers)
+        _caption(picture, hands, numbers or range(1, len(hands) + 1), still=not numbers, with_key=key)
     return picture
 
 
@@ -71,10 +76,10 @@ def draw_hands(frame: Image, hands: Sequence[Hand | TrackedHand], bgr: bool = Fa
     return frame
 
 
-def preview(image: Image, hands: Sequence[TrackedHand], mirror: bool) -> PIL.Image.Image:
+def preview(image: Image, hands: Sequence[TrackedHand], mirror: bool, key: bool = True) -> PIL.Image.Image:
     """A live frame's `overlay`, with identities. With `mirror`, the scene is shown as a mirror would show it."""
     shown = [replace(hand, mirrored=mirror) for _, hand in hands]
-    return overlay(contiguous(image[:, ::-1] if mirror else image), shown, list(dict(hands)))
+    return overlay(contiguous(image[:, ::-1] if mirror else image), shown, list(dict(hands)), key)
 
 
 def _as_given(hand: Hand, points_px: np.ndarray) -> np.ndarray:
@@ -82,7 +87,9 @@ def _as_given(hand: Hand, points_px: np.ndarray) -> np.ndarray:
     return points_px * [-1, 1] + [hand.camera.picture_px[0] - 1, 0] if hand.mirrored else points_px
 
 
-def _caption(picture: PIL.Image.Image, hands: Sequence[Hand], numbers: Sequence[int], still: bool) -> None:
+def _caption(
+    picture: PIL.Image.Image, hands: Sequence[Hand], numbers: Sequence[int], still: bool, with_key: bool
+) -> None:
     """Sized to be read where a phone shows the whole picture. In a still, the legend keeps out of the way."""
     short, long = sorted(picture.size)
     width, margin = max(110, round(min(0.42 * long, 0.7 * short))), short // 60
@@ -95,12 +102,13 @@ def _caption(picture: PIL.Image.Image, hands: Sequence[Hand], numbers: Sequence[
         return int((np.abs((points_px - corner) / key.size - 0.5) < 0.7).all(-1).sum())
 
     corner = min(product((margin, int(across)), (int(down), margin)), key=lambda at: still * under(at, points_px))
-    picture.paste(key, corner)
+    if with_key:
+        picture.paste(key, corner)
     size = max(13, min(long // 24, short // 12))
     draw, font = PIL.ImageDraw.Draw(picture), PIL.ImageFont.load_default(size)
     for number, hand, own_px in zip(numbers, hands, keypoints_px, strict=True):
         wrist_px, palm_px = own_px[0], own_px[[0, 5, 17]].mean(0)
-        x, y = (palm_px if under(corner, wrist_px) else wrist_px).clip(
+        x, y = (palm_px if with_key and under(corner, wrist_px) else wrist_px).clip(
             [2 * size, size], [picture.width - 2 * size, picture.height - size]
         )
         text = f"{number} {hand.side}" if max(numbers) > 1 else hand.side
