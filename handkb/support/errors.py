@@ -1,5 +1,8 @@
 """The errors that a user can act on, each one line that names the file and the cause; and limits on inputs."""
 
+import os
+import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -50,10 +53,11 @@ def needs_full_install(what: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         if (package := str(error.name).partition(".")[0]) == "handkb":
             raise
-        advice = '"./slim[demo]"' if package == "gradio" else "."
-        removal = "" if package == "gradio" else "pip uninstall handkb-slim, and "
+        python = f'"{sys.executable}"' if os.name == "nt" else shlex.quote(sys.executable)
+        pip = f"{python} -m pip"  # A plain pip may belong to another Python.
+        steps = 'install "./slim[demo]"' if package == "gradio" else f"uninstall -y handkb-slim && {pip} install ."
         raise DependencyError(
-            f"{what} needs {package}, which is not installed; in handkb's folder: {removal}pip install {advice}"
+            f"{what} needs {package}, which is not installed; in handkb's folder: {pip} {steps}"
         ) from error
 
 
