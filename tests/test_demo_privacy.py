@@ -1,21 +1,18 @@
 """What the demo keeps on disk, what it serves, and to whom. Every server here listens on 127.0.0.1 alone."""
 
 import json
-import os
 import re
 import shutil
 import signal
-import subprocess
 import sys
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import httpx
 import pytest
+from demo_visit import HEED, WITHOUT_TORCH, chromium, new_page, served, started, still_clip
 from gradio_client import Client, handle_file
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from handkb.demo.access import is_loopback
 from handkb.demo.tables import hand_tables
@@ -27,8 +24,6 @@ PAGES = {
     "a.xhtml": "<html xmlns='http://www.w3.org/1999/xhtml'><script>document.title = 'ran'</script></html>",
     "a.rom.html": "<script>document.title = 'ran'</script>",
 }
-HEED = "import signal; [signal.signal(n, signal.SIG_DFL) for n in (1, 2) if n in signal.valid_signals()]; "
-"""A background job would ignore SIGHUP and SIGINT."""
 HOLDER = f"""{HEED}import sys
 from handkb.demo.scratch import scratch_folder
 with scratch_folder() as folder:
@@ -37,47 +32,24 @@ with scratch_folder() as folder:
     sys.stdin.read()"""
 
 
-class Demo(NamedTuple):
-    process: subprocess.Popen
-    address: str
-    token: str
-
-
-@contextmanager
-def started(script, temporary):
-    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(
-        [sys.executable, "-c", script], env=os.environ | {"TMPDIR": str(temporary)}, **options
-    ) as one:
-        try:
-            yield one
-        finally:
-            one.kill()
-
-
-@contextmanager
-def served(temporary, as_if_public=False):
-    pretence = "import handkb.demo.access as a; a.is_loopback = lambda host: False; " * as_if_public
-    with started(f"{HEED}{pretence}from handkb.cli.main import main; main(['demo'])", temporary) as process:
-        said = process.stdout.readline() + process.stdout.readline()
-        yield Demo(process, re.search(r"http://127\.0\.0\.1:\d+", said)[0], re.search(r"token=(\S+)", said)[1])
+@pytest.fixture(scope="module")
+def temporary(tmp_path_factory):
+    return tmp_path_factory.mktemp("public")
 
 
 @pytest.fixture(scope="module")
-def public(tmp_path_factory):
-    with served(tmp_path_factory.mktemp("public"), as_if_public=True) as demo:
+def public(temporary):
+    pretence = "import handkb.demo.access as access; access.is_loopback = lambda host: False"
+    with served(temporary, f"{WITHOUT_TORCH}; {pretence}") as demo:
         yield demo
 
 
 @pytest.fixture
 def page(public):
-    if not (chromium := shutil.which("chromium")):
+    if not shutil.which("chromium"):
         pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        page.route(lambda url: not url.startswith((public.address, "blob:", "data:")), lambda route: route.abort())
-        page.set_default_timeout(120_000)
-        yield page
+    with chromium() as browser:
+        yield new_page(browser, public.address)
 
 
 def uploaded(demo, name, content):
@@ -85,23 +57,6 @@ def uploaded(demo, name, content):
     key = {"Authorization": f"Bearer {demo.token}"}
     (path,) = httpx.post(f"{demo.address}/gradio_api/upload", files={"files": (name, content)}, headers=key).json()
     return f"{demo.address}/gradio_api/file={path}"
-
-
-@posix_only
-def test_closing_the_terminal_deletes_uploads_and_results_and_a_foreign_name_needs_the_token(tmp_path, examples):
-    (temporary := tmp_path / "tmp").mkdir()
-    with served(temporary) as demo:
-        assert httpx.get(demo.address, headers={"Host": "demo.test"}).status_code == 401
-        client = Client(demo.address, verbose=False, download_files=False)
-        client.predict(handle_file(examples["spread"]), "default", False, api_name="/predict")
-        assert list(temporary.rglob("uploads/*/spread.jpg")) and list(temporary.rglob("spread.glb"))
-        for _ in range(8):  # It is busy when it ends.
-            client.submit(handle_file(examples["victory"]), "default", False, api_name="/predict")
-        for _ in range(2):  # One from the shell, and one from the system.
-            demo.process.send_signal(signal.SIGHUP)
-        demo.process.wait(60)
-        client.close()
-    assert not list(temporary.iterdir())
 
 
 @posix_only
@@ -151,13 +106,15 @@ def test_a_client_with_the_token_gets_its_result(public, examples, tmp_path):
     assert json.loads(Path(record).read_text())["hands"][0]["side"] == "right"
 
 
-def test_the_printed_link_lets_a_browser_in_which_shows_our_report_but_no_uploaded_page(public, page, clip):
+def test_the_printed_link_lets_a_browser_in_which_shows_our_report_but_no_uploaded_page(
+    public, page, examples, tmp_path
+):
     assert page.goto(public.address).status == 401 and "needs its token" in page.content()
     page.goto(f"{public.address}/?token={public.token}")
     assert public.token not in page.url + page.evaluate("document.cookie")
     page.get_by_role("tab", name="Video").click()
-    page.locator("#clip input[type=file]").set_input_files(clip)
-    page.goto(page.locator("#video-report a").evaluate("link => link.href"))
+    page.locator("#video input[type=file]").set_input_files(still_clip(examples["spread"], tmp_path / "clip.mp4"))
+    page.goto(page.locator("#video a.report").evaluate("link => link.href"))
     expect(page.locator("body")).to_contain_text("clip.mp4")
     for name, content in PAGES.items():
         with page.expect_download():
@@ -170,3 +127,19 @@ def test_the_tables_promise_90_percent_only_of_a_calibrated_hand(estimator, exam
     assert "90 %" in hand_tables([replace(hand, calibrated=True)])
     text = hand_tables([replace(hand, calibrated=False)])
     assert "uncalibrated" in text and not re.search("90 ?%|nine times", text)
+
+
+@posix_only
+def test_closing_the_terminal_deletes_uploads_and_results(public, temporary, examples):
+    """It ends the server, so it comes last."""
+    key = {"Authorization": f"Bearer {public.token}"}
+    client = Client(public.address, verbose=False, headers=key, download_files=False)
+    client.predict(handle_file(examples["pinch"]), "default", False, api_name="/predict")
+    assert list(temporary.rglob("uploads/*/pinch.jpg")) and list(temporary.rglob("pinch.glb"))
+    for _ in range(8):  # It is busy when it ends.
+        client.submit(handle_file(examples["victory"]), "default", False, api_name="/predict")
+    for _ in range(2):  # One from the shell, and one from the system.
+        public.process.send_signal(signal.SIGHUP)
+    public.process.wait(60)
+    client.close()
+    assert not list(temporary.iterdir())

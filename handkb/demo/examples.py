@@ -18,15 +18,25 @@ EXAMPLES = (
     ("relaxed", (-20, 10, 150), 0.55, (196, 205, 222)),
 )
 """A gesture; roll, tilt and turn in degrees; a skin tone; a background."""
+VIEW_TURNS_DEG = {"front": -10, "side": -70}
 
 
 def write_examples(folder: Path) -> list[Path]:
-    model, paths = OpenRig(), []
-    for name, angles_deg, tone, colour in EXAMPLES:
-        rotation = turned(*np.radians(angles_deg))
-        hand = stage(model, gesture(name), np.zeros(10), rotation, np.array([0, 0, 0.7]))
-        scene = Scene(hand, Camera(3 * SIZE, 3 * SIZE, SIZE / 2, SIZE / 2), SIZE)
-        image = photograph(scene, np.random.default_rng(0), np.full((SIZE, SIZE, 3), colour, np.uint8), tone)
-        paths.append(folder / f"{name}.jpg")
-        PIL.Image.fromarray(image).save(paths[-1], quality=92)
-    return paths
+    """One picture of each gesture, named after it."""
+    return [_write(folder / f"{example[0]}.jpg", *example) for example in EXAMPLES]
+
+
+def write_example_views(folder: Path) -> list[Path]:
+    """One pose from two sides."""
+    return [
+        _write(folder / f"{name}.jpg", "pinch", (0, 0, turn_deg), 0.35, (78, 110, 104))
+        for name, turn_deg in VIEW_TURNS_DEG.items()
+    ]
+
+
+def _write(path: Path, name: str, angles_deg: tuple[int, ...], tone: float, colour: tuple[int, ...]) -> Path:
+    hand = stage(OpenRig(), gesture(name), np.zeros(10), turned(*np.radians(angles_deg)), np.array([0, 0, 0.7]))
+    scene = Scene(hand, Camera(3 * SIZE, 3 * SIZE, SIZE / 2, SIZE / 2), SIZE)
+    image = photograph(scene, np.random.default_rng(0), np.full((SIZE, SIZE, 3), colour, np.uint8), tone)
+    PIL.Image.fromarray(image).save(path, quality=92)
+    return path

@@ -15,55 +15,43 @@ import gradio as gr
 from starlette.middleware import Middleware
 
 from handkb.demo.access import Gate, is_loopback
-from handkb.demo.actions import KEEP_S, Actions
-from handkb.demo.examples import write_examples
-from handkb.demo.live import live_tab
-from handkb.demo.tabs import photo_tabs, video_tab, views_tab
+from handkb.demo.actions import KEEP_S, MAX_FRAMES, MAX_VIEWS, Actions, sweep
+from handkb.demo.checkpoints import offered
+from handkb.demo.examples import write_example_views, write_examples
+from handkb.demo.pictures import html
+from handkb.demo.requests import Request, Visit
+from handkb.demo.route import add_route
+from handkb.demo.tabs import add_tab
 from handkb.estimate.estimator import HandEstimator
-from handkb.runtime.manifest import shipped
+from handkb.hand.camera_rig import METRES
+from handkb.imaging.photo import read_photo
 
-INTRODUCTION = """# handkb
-A 3D hand from a photo, and how far to trust each joint: blue is sure, red is not."""
-CHECKPOINTS = (
-    "**default** is the most accurate and the fastest. **resnet50** is the paper's method, learnt from 2D keypoints "
-    "alone; it needs the full install, and downloads 102 MB when it is first used."
-)
+TABS = {"photo": "Photo", "hide": "Hide a finger", "live": "Live", "video": "Video", "views": "Views"}
 STATIC = Path(__file__).with_name("static")
-MAX_UPLOAD, AT_ONCE, WAITING, SWEEP_S = "100mb", 2, 32, 300
-
-
-def analyse(
-    estimators: Callable[[str], HandEstimator], folder: Path, upload: str | None, checkpoint: str, cropped: bool
-) -> tuple[Any, ...]:
-    """The route /predict: a message, the overlay, the 3D file, the tables, and the three result files."""
-    return Actions(estimators, folder).photo(upload, checkpoint, cropped, exports=False)[:5]
+FILMING_GUIDE = Path(__file__).parents[1] / "measure/pages/filming.jpg"
+SCRIPTS = ("guard", "inputs", "viewer", "painter", "tabs")
+MAX_UPLOAD_MB, AT_ONCE, WAITING, SWEEP_S = 100, 2, 32, 300
 
 
 def build_page(estimators: Callable[[str], HandEstimator], checkpoint: str, folder: Path) -> gr.Blocks:
-    actions, examples = Actions(estimators, folder), write_examples(folder)
+    """The page opens on the first example's result. So the networks are downloaded here, where a failure is seen."""
+    photos, views = ({path.stem: path for path in write(folder)} for write in (write_examples, write_example_views))
+    checkpoints, opening = offered(checkpoint), Request(0, checkpoint, [*photos][:1])
     with gr.Blocks(title="handkb", analytics_enabled=False, delete_cache=(SWEEP_S, KEEP_S), fill_width=True) as page:
-        gr.Markdown(INTRODUCTION)
-        choices = list(dict.fromkeys([checkpoint, *shipped()]))
-        choice = gr.Radio(
-            choices, value=checkpoint, label="Checkpoint", info=CHECKPOINTS, elem_id="checkpoint", render=False
-        )
-        with gr.Tabs() as tabs:
-            photo_tabs(actions, examples, choice)
-            with gr.Tab("Live"):
-                live_tab(estimators, choice, tabs)
-            with gr.Tab("Video"):
-                video_tab(actions, choice)
-            with gr.Tab("Views"):
-                views_tab(actions, choice)
-        choice.render()
-
-        def predict(photo: str | None, checkpoint: str, cropped: bool) -> tuple[Any, ...]:
-            return analyse(estimators, folder, photo, checkpoint, cropped)
-
-        with gr.Column(visible=False):  # The route has components of its own, so that the page may change.
-            inputs = [gr.File(label="Photo"), choice, gr.Checkbox(label="The photo is one hand")]
-            outputs = [gr.HTML(), gr.Image(), gr.Model3D(), gr.HTML(), gr.File(file_count="multiple")]
-            gr.Button().click(predict, inputs, outputs, api_name="predict")
+        actions = Actions(estimators, folder, photos | views, page.upload_file_set)
+        (kept := folder / "opening").mkdir()  # The sweep leaves it alone.
+        values: dict[str, dict[str, Any]] = {
+            "photo": {"examples": photos, "parts": Actions(estimators, kept, photos, ()).photo(opening, Visit())},
+            "video": {"guide": read_photo(FILMING_GUIDE).pixels, "most_s": MAX_FRAMES // 30},
+            "views": {"examples": views, "units": METRES, "most": MAX_VIEWS},
+        }
+        header = html("tabs.header", checkpoints=checkpoints, most_mb=MAX_UPLOAD_MB)
+        gr.HTML(header, js_on_load=None, apply_default_css=False)
+        with gr.Tabs(elem_id="tabs"):
+            for name, title in TABS.items():
+                with gr.Tab(title):
+                    add_tab(name, html(f"tabs.{name}", **values.get(name, {})), getattr(actions, name), checkpoints)
+        add_route(actions, list(checkpoints))
     return page.queue(max_size=WAITING, default_concurrency_limit=AT_ONCE)
 
 
@@ -75,7 +63,7 @@ def serve(folder: Path, checkpoint: str, device: str, host: str, port: int | Non
     estimators, gate = cache(lambda name: HandEstimator(name, device, thorough=True)), Gate(is_loopback(host))
     folder.mkdir()
     page = build_page(estimators, checkpoint, folder)
-    estimators(checkpoint).predict(next(folder.glob("*.jpg")))  # Downloads now, where a failure is seen.
+    script = "\n".join((STATIC / f"{name}.js").read_text("utf-8") for name in SCRIPTS)
     theme = gr.themes.Default(
         primary_hue="blue", font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]
     )
@@ -87,11 +75,10 @@ def serve(folder: Path, checkpoint: str, device: str, host: str, port: int | Non
         ssr_mode=False,
         prevent_thread_lock=True,
         quiet=True,
-        max_file_size=MAX_UPLOAD,
+        max_file_size=f"{MAX_UPLOAD_MB}mb",
         footer_links=[],
         theme=theme,
-        css_paths=STATIC / "page.css",
-        head=f"<script>{(STATIC / 'page.js').read_text('utf-8')}</script>",
+        head=f"<style>{(STATIC / 'page.css').read_text('utf-8')}</style><script>{{\n{script}\n}}</script>",
         allowed_paths=[str(folder)],
     )
     gate.starting, key = False, f"?token={gate.token}"
@@ -102,4 +89,4 @@ def serve(folder: Path, checkpoint: str, device: str, host: str, port: int | Non
         webbrowser.open(link)
     while True:
         time.sleep(SWEEP_S)
-        Actions(estimators, folder).sweep()
+        sweep(folder)

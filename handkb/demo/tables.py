@@ -40,6 +40,11 @@ UNCALIBRATED_KEY = (
     "This checkpoint is <b>uncalibrated</b>: nobody has measured how often its error bars hold. "
     "<b>Within</b> is its guess at a joint's error. Angles are from the straight finger."
 )
+GLOSSARY = (
+    "<b>MCP</b> is the knuckle, <b>PIP</b> a finger's middle joint, and <b>DIP</b> the joint by its nail. "
+    "The thumb starts at its <b>CMC</b>, by the wrist, and its last joint is the <b>IP</b>. "
+    "<b>Flexion</b> bends towards the palm, and <b>abduction</b> moves sideways."
+)
 
 
 def verdicts(hands: Sequence[Hand]) -> str:
@@ -58,30 +63,41 @@ def alert(message: object) -> str:
     return f"<p role='alert' class='alert'>{escape(str(message))}</p>"
 
 
-def download_links(files: Sequence[Path]) -> str:
-    """Each is named for what it holds, since a phone has no room for the files' names."""
-    links = []
+def file_url(file: Path) -> str:
+    return f"gradio_api/file={quote(file.as_posix())}"
+
+
+def download_links(files: Sequence[Path], leading: Sequence[str]) -> str:
+    """The `leading` kinds stand in the open, and the rest are folded. A phone has no room for the files' names."""
+    first, rest = dict.fromkeys(leading, ""), ""
     for file in files:
-        kind = next(title for ending, title in KINDS.items() if file.name.endswith(ending))
+        ending = next(filter(file.name.endswith, KINDS))
+        kind = KINDS[ending]
         kind += "".join(f", {name.replace('_', ' ')}" for name in re.findall(r"\.(hand_\d+_\w+)\.bvh$", file.name))
         kind += "".join(f", view {n}" for n in re.findall(r"\.views\.(\d+)\.overlay\.jpg$", file.name))
-        links.append(f'<a href="gradio_api/file={quote(file.as_posix())}" download="{escape(file.name)}">{kind}</a>')
-    return f"<div class='links'>{''.join(links)}</div>" if links else ""
+        link = f'<a class="button" href="{file_url(file)}" download="{escape(file.name)}">↓ {kind}</a>'
+        if ending in first:
+            first[ending] += link
+        else:
+            rest += link
+    more = f"<details><summary>More formats</summary><div class='links'>{rest}</div></details>"
+    return f"<div class='row leading'>{''.join(first.values())}</div>{more}"
 
 
-def tip_table(number: int, before: Hand, after: Hand) -> str:
-    rows = ["<th>Fingertip</th><th>Clean</th><th>Painted</th><th></th>"]
-    for name, old, new in zip(FINGERS, before.joint_radius_mm[4::4], after.joint_radius_mm[4::4], strict=True):
-        rows.append(
-            f"<td>{name.capitalize()}</td><td>{_radius(old)}</td><td>{_radius(new)}</td><td>{new / old:.1f}×</td>"
-        )
-    table = "".join(f"<tr>{row}</tr>" for row in rows)
-    return f"<div class='hands'><div><h3>Hand {number}: {after.side}</h3><table>{table}</table></div></div>"
+def tip_table(before: Hand, after: Hand, marked: int | None) -> str:
+    """`marked` is the number of a digit, from 0."""
+    rows = "<tr><th>Fingertip</th><th>Clean</th><th>Painted</th><th>Growth</th></tr>"
+    for digit, (old, new) in enumerate(zip(before.joint_radius_mm[4::4], after.joint_radius_mm[4::4], strict=True)):
+        cells = FINGERS[digit].capitalize(), _radius(old), _radius(new), f"{new / old:.1f}×"
+        style = " class='grew'" if digit == marked else ""
+        rows += f"<tr{style}>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
+    return f"<div class='hands'><div><table>{rows}</table></div></div>"
 
 
 def hand_tables(hands: Sequence[Hand]) -> str:
     key = KEY if all(hand.calibrated for hand in hands) else UNCALIBRATED_KEY
-    return f"<p>{key}</p><div class='hands'>{''.join(_table(n, hand) for n, hand in enumerate(hands, 1))}</div>"
+    tables = "".join(_table(n, hand) for n, hand in enumerate(hands, 1))
+    return f"<p>{key}</p><p>{GLOSSARY}</p><div class='hands'>{tables}</div>"
 
 
 def _table(number: int, hand: Hand) -> str:
