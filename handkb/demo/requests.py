@@ -10,7 +10,7 @@ from handkb.hand.camera_rig import Unit
 
 
 class Request(msgspec.Struct):
-    """All that a tab's answer depends on. The page holds it, so it outlasts a restart of the server."""
+    """All that a tab's answer depends on. The page holds it, so no tab can fall back on another photo."""
 
     ticket: int
     """A tab numbers its requests as they are made, before any upload starts. Only the last one's answer is shown."""
