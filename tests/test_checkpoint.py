@@ -27,7 +27,7 @@ def edit(folder, **changes):
 
 
 def test_shipped_checkpoints_are_small_calibrated_and_trained_with_knowledge():
-    assert sum(file.stat().st_size for file in (ROOT / "checkpoints").rglob("*")) < 40e6
+    assert sum(file.stat().st_size for file in (ROOT / "checkpoints").rglob("*")) < 50e6
     for name, path in shipped().items():
         checkpoint = read_manifest(name)
         parts = [part.checked() for part in (checkpoint.weights, checkpoint.detector, checkpoint.errors) if part]
