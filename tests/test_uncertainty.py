@@ -9,7 +9,7 @@ from conftest import run
 from scipy.spatial.transform import Rotation
 
 from handkb import Camera, HandEstimator
-from handkb.estimate.finish import finish
+from handkb.estimate.finish import finish, wrist_depth_m
 from handkb.estimate.hand import View
 from handkb.estimate.posterior import affine
 from handkb.imaging.photo import read_photo
@@ -156,3 +156,8 @@ def test_verdicts(estimator, pixels):
 def test_a_hand_without_a_calibration_says_so_and_is_not_reliable(posterior):
     hand = finish(posterior, Calibration())
     assert (hand.calibrated, hand.verdict) == (False, "uncertain") and "not been calibrated" in hand.reason
+
+
+def test_the_depth_of_a_hand_about_which_nothing_is_known_has_a_finite_interval():
+    interval = wrist_depth_m(0.5, Camera(500, 500, 320, 240), 1e4, False)
+    assert 0 < interval.low < 0.01 and 100 < interval.high < np.inf

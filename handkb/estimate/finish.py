@@ -31,6 +31,8 @@ LENGTH_SIGMAS, FOCAL_SIGMAS = (0.08, 0.02), {"given": 0.0, "exif": 0.03, "guess"
 """Assumed deviations of log depth: from an adult's hand length, unknown and measured; from the focal length."""
 FIST_SIGMA = 0.06
 """One more, for a tight fist in one photo. A real palm cups as it closes and ours cannot, so it seems further away."""
+UNKNOWN_REACH = 10.0
+"""Of log depth. A wider interval says no more, and that of a barely trained checkpoint would overflow."""
 _PALM = [0, 1, 5, 9, 13, 17]
 _UNFITTED = Factors()
 _ONE_SIDED, TWO_SIDED = NormalDist().inv_cdf(LEVEL), NormalDist().inv_cdf((1 + LEVEL) / 2)
@@ -149,7 +151,7 @@ def _depth_reach(posterior: Posterior) -> float:
 def wrist_depth_m(depth_m: float, camera: Camera, fit_reach: float, measured: bool) -> Interval:
     """A hand looks the same if it is larger and further away, or further away behind a longer lens."""
     reach = math.hypot(fit_reach, TWO_SIDED * LENGTH_SIGMAS[measured], TWO_SIDED * FOCAL_SIGMAS[camera.source])
-    return Interval(*(float(depth_m) * math.exp(sign * reach) for sign in (0, -1, 1)))
+    return Interval(*(float(depth_m) * math.exp(sign * min(reach, UNKNOWN_REACH)) for sign in (0, -1, 1)))
 
 
 def judge(
