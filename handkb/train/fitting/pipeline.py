@@ -52,6 +52,8 @@ class Fitting:
     readings: int = 6000
     """How many photos and altered copies the error head reads of each of those."""
     error_steps: int = 2500
+    promise: bool = True
+    """Without it no hand is called "reliable". That is for truth that is easier than the photos to come."""
     detector: DetectorRecipe = DetectorRecipe()
 
     def __post_init__(self) -> None:
@@ -191,6 +193,9 @@ def _fit(
             terms["errors"] = truth.terms.get("errors", frozenset()) | scenery.terms
         if truth.calibration:
             calibration = calibrate(saved(), truth.calibration, truth.instants, occluded)
+            if not fitting.promise:
+                factors = {source: replace(each, reliable_mm=None) for source, each in calibration.factors.items()}
+                calibration = replace(calibration, factors=factors)
             terms["calibration"] = truth.terms.get("calibration", frozenset())
         save_fitted(draft, calibration, terms)
         with ExitStack() as stack:  # All are written before any replaces its old one, and the manifest does so last.
@@ -215,9 +220,8 @@ def what_is_left(manifest: Manifest) -> list[str]:
         if source not in factors
     ]
     for source, each in factors.items():
-        promise = (
-            f"up to a mean radius of {each.reliable_mm} mm" if each.reliable_mm else "never: too few kept the promise"
-        )
+        never = "never: too few kept the promise, or none was asked for"
+        promise = f"up to a mean radius of {each.reliable_mm} mm" if each.reliable_mm else never
         lines.append(f'a hand from {source} is "reliable" {promise}')
     return lines + [
         "no error head, for want of held-out 3D labels: the radii are the members' own, and no pinch is closed"
