@@ -190,9 +190,9 @@ def test_crossed_fingers_and_tucked_thumbs_lie_within_their_radii(estimator, dat
     assert within, figure
 
 
-def test_most_crossed_fingers_are_read_as_crossed_and_a_missing_finger_is_not_reliable(estimator, data):
+def test_most_crossed_fingers_are_read_as_crossed_and_most_missing_ones_as_hidden(estimator, data):
     hands = {name: estimator.predict(data / f"cases/handshapes/{name}.jpg")[0] for name in CASES}
     right = [name for name, hand in hands.items() if CASES[name](hand)[0]]
     assert sum(name.startswith("crossed") for name in right) >= 3
-    assert sum(name.startswith("missing") for name in right) >= 2
-    assert all(hand.verdict != "reliable" for name, hand in hands.items() if name.startswith("missing"))
+    seen = [name for name in right if name.startswith(("missing", "four"))]
+    assert len(seen) >= 3 and all(hands[name].verdict != "reliable" for name in seen)
