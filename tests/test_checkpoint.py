@@ -31,7 +31,7 @@ def test_shipped_checkpoints_are_small_calibrated_and_trained_with_knowledge():
     for name, path in shipped().items():
         checkpoint = read_manifest(name)
         parts = [part.checked() for part in (checkpoint.weights, checkpoint.detector, checkpoint.errors) if part]
-        assert len(parts) == {"default": 3, "resnet50": 2}[name]
+        assert len(parts) == {"default": 3, "permissive": 3, "resnet50": 2}[name]
         assert set(path.iterdir()) == {path / "manifest.json", path / "README.md", *parts}
         # A run that goes on from another does not repeat Stage 1.
         method = "likelihood-only" if "start" in checkpoint.training else "full"

@@ -29,7 +29,7 @@ def test_a_wheel_works_outside_the_checkout_with_two_first_runs_at_once(tmp_path
     options["env"].pop("PYTHONPATH", None)
     script = "from handkb.runtime.manifest import shipped; print(*shipped().values(), sep='\\n')"
     shelves = subprocess.check_output([python, "-c", script], text=True, **options).splitlines()
-    assert len(shelves) == 2 and all(shelf.startswith(str(folder)) for shelf in shelves)
+    assert len(shelves) == 3 and all(shelf.startswith(str(folder)) for shelf in shelves)
     call = [shutil.which("handkb", path=paths["scripts"]), "predict", examples["spread"]]
     for process in [subprocess.Popen(call, stderr=subprocess.PIPE, text=True, **options) for _ in range(2)]:
         assert "Skipping" not in process.communicate()[1] and process.returncode == 0  # The exporter's chatter.

@@ -128,12 +128,17 @@ def test_it_streams_and_measures(from_git, clip):
     assert (folder / "measured/clip.rom.html").exists()
 
 
-def test_it_ships_default_whole_and_runs_an_earlier_releases_checkpoint(from_git, examples):
+@pytest.mark.parametrize("name", ["default", "permissive"])
+def test_it_ships_the_checkpoint_whole(from_git, examples, name):
     folder, call = from_git
-    (shipped,) = folder.glob("env/**/handkb/checkpoints/default")
-    assert not filecmp.dircmp(ROOT / "checkpoints/default", shipped).left_only
-    call("handkb", "predict", examples["victory"], "--out", "new")
-    assert json.loads((folder / "new/victory.json").read_text())["hands"][0]["calibrated"]
+    (shipped,) = folder.glob(f"env/**/handkb/checkpoints/{name}")
+    assert not filecmp.dircmp(ROOT / "checkpoints" / name, shipped).left_only
+    call("handkb", "predict", examples["victory"], "--checkpoint", name, "--out", name)
+    assert json.loads((folder / name / "victory.json").read_text())["hands"][0]["calibrated"]
+
+
+def test_it_runs_an_earlier_releases_checkpoint(from_git, examples):
+    folder, call = from_git
     stored = ROOT / "tests/stored/format-1-8f6ad1d/checkpoint"
     done = call("handkb", "predict", examples["victory"], "--checkpoint", stored, "--out", "old")
     (hand,) = json.loads((folder / "old/victory.json").read_text())["hands"]

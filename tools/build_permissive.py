@@ -109,6 +109,7 @@ def train(out: Path, epochs: float, bf16: bool) -> None:
     labels = out / "labels"
     sources = ["--labels", *(labels / f"{name}.jsonl" for name in WEIGHTS), "--weights", *WEIGHTS.values()]
     unseen = ["--held-out", labels / "rendered-12.jsonl", "--readings", 5000, "--truth", labels / "four_cameras"]
+    unseen += ["--no-promise"]  # The promise that these few clips allow is broken on other photos.
     finding = [*detector(out, 4000, 1200), "--detector.start", out / "first", "--detector.further"]
     finding += ["--detector.boxed", out / "gloves", *["--detector.bf16", "--mixed-precision", "bf16"] * bf16]
     python(*TRAIN, *sources, *unseen, *finding, *RECIPE.split(), "--tuning.epochs", epochs, "--out", out / "run")
@@ -121,7 +122,7 @@ def main(
     gloves: Path,
     /,
     out: Path = Path("runs/permissive"),
-    epochs: float = 4,
+    epochs: float = 3,
     bf16: bool = False,
 ) -> None:
     """The checkpoint ends in OUT/run/checkpoint.
