@@ -189,7 +189,7 @@ def test_a_full_disk_stops_with_one_line_and_keeps_what_was_there(album, clip, t
         assert {
             path: path.read_bytes() for path in out.rglob("*") if path.is_file() and path.suffix != ".lock"
         } == before
-    (line,) = errors_of("label", album, "--out", tmp_path, limit=("FSIZE", 2000))
+    (line,) = errors_of("label", album, "--out", tmp_path, limit=("FSIZE", 3500))
     assert "photos.jsonl: " in line and 0 < len(read_labels(tmp_path / "photos.jsonl").photos) < 6
 
 
