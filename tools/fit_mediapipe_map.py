@@ -31,7 +31,7 @@ def main(labels: Path, /, hands: int = 2000, out: Path = MEDIAPIPE_ASSET) -> Non
     """
     if not (file := read_labels(labels)).is_rendered:
         raise InputError(f"{labels}: expected rendered hands")
-    require_permissive(labels, file.terms)
+    require_permissive(labels, file.all_terms)
     network, rows = ImageNetwork(LANDMARK), []
     for sample in track(spaced(of_labels([file])[0], hands), "Reading photos"):
         image, points_px = sample.load(), sample.landmarks_px

@@ -122,7 +122,7 @@ def _resume(out: Path, new: Labels, overwrite: bool) -> set[str]:
     labels = read_labels(out)
     if labels.album != album.resolve():
         raise InputError(f"{out}: holds the labels of {labels.album}; {advice}")
-    is_permissive = [all(term.is_permissive for term in each.terms) for each in (labels, new)]
+    is_permissive = [all(term.is_permissive for term in each.all_terms) for each in (labels, new)]
     if is_permissive[0] != is_permissive[1]:
         raise InputError(f"{out}: was begun under other terms, with another --licence or --checkpoint; {advice}")
     if len(content) != saved or not content.endswith(b"\n"):  # An editor has saved it in its own way.

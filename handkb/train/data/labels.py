@@ -196,7 +196,7 @@ def _header(record: dict[str, Any], folder: Path) -> Labels:
         raise ValueError(f"format {record['format']!r}, but this handkb reads format {FORMAT}")
     source = Source(record.get("convention"), Trust(**record.get("trust", {})))
     album, masks = ((folder / _portable(x, folder)).resolve() for x in (record["photos"], record.get("masks") or ""))
-    terms = from_records(record.get("terms"), album.name)
+    terms = from_records(record["terms"], album.name) if record.get("terms") else frozenset()
     return Labels(album, record.get("labeller", ""), {}, source, masks if record.get("masks") else None, terms)
 
 
