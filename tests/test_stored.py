@@ -16,6 +16,7 @@ from handkb.core.run import FORMAT as RUN_FORMAT
 from handkb.estimate.finish import finish
 from handkb.export.results import FORMAT as RESULT_FORMAT
 from handkb.export.results import hand_record
+from handkb.hand import conventions
 from handkb.hand.camera import Camera
 from handkb.imaging.crop import Crop
 from handkb.imaging.photo import read_photo
@@ -39,6 +40,15 @@ LATER_FLAGS = {"format-1-7599bf9": ROBUST, "format-1-8f6ad1d": f"{ROBUST} --loss
 @pytest.fixture(params=sorted(path.name for path in STORED.glob("format-*")))
 def stored(request, tmp_path):
     return shutil.copytree(STORED / request.param, tmp_path / request.param)
+
+
+@pytest.fixture
+def earlier_map(monkeypatch):
+    """The map to MediaPipe's joints that those releases had. It also places the crops of hands with 3D labels."""
+    monkeypatch.setattr(conventions, "MEDIAPIPE_ASSET", STORED / "earlier_mediapipe_map.npz")
+    conventions.joint_map.cache_clear()
+    yield
+    conventions.joint_map.cache_clear()
 
 
 def test_every_format_has_its_fixtures():
@@ -82,7 +92,7 @@ BOUNDS |= {"joint_radius_mm", "depth_radius_mm", "keypoint_radius_px"}
 
 
 @pytest.mark.parametrize("runtime", ["torch", "auto"])
-def test_a_checkpoint_gives_the_pose_shape_and_place_that_it_gave(stored, runtime):
+def test_a_checkpoint_gives_the_pose_shape_and_place_that_it_gave(stored, runtime, earlier_map):
     """The stored result is of a given crop, with no keypoints to be moved onto. The bounds are now the posterior's."""
     estimator = HandEstimator(stored / "checkpoint", "cpu", runtime=runtime, refine=False)
     assert isinstance(estimator.runtime, OnnxRuntime) == (runtime == "auto")
@@ -141,7 +151,7 @@ def assert_same(new, old):
             np.testing.assert_allclose(new[name], values, rtol=2e-3, atol=1e-3, err_msg=name)
 
 
-def test_a_run_resumes_towards_the_weights_that_it_would_have_reached(stored, own_cache):
+def test_a_run_resumes_towards_the_weights_that_it_would_have_reached(stored, own_cache, earlier_map):
     flags = RUN + LATER_FLAGS.get(stored.name, "")
     stopped = load_file(stored / "run/state.safetensors")
     assert run("train", "--labels", stored / "photos.jsonl", "--out", stored / "run", *flags.split()) == 0
