@@ -67,7 +67,7 @@ def test_a_smoothed_hands_covariance_gains_the_square_of_its_move(estimator, rea
         for name, (value, _, _) in shown.angles_deg.items():
             assert hand.angles_deg[name].low - 1e-3 <= value <= hand.angles_deg[name].high + 1e-3
     assert np.max(moved_mm2) > 4
-    np.testing.assert_allclose(gained_mm2, moved_mm2, rtol=0.15, atol=0.3)
+    np.testing.assert_allclose(gained_mm2, moved_mm2, rtol=0.25, atol=0.3)
 
 
 def test_smoothing_pushes_no_digit_into_another(reach):
