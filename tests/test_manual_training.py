@@ -42,7 +42,9 @@ def test_a_checkpoint_is_tuned_used_calibrated_and_compared(photos, freihand, ca
 
 def test_a_checkpoint_that_is_tuned_from_permissive_may_be_shipped(photos):
     follow(*(call for call in commands("docs/training.md") if "permissive" in call))
-    assert read_manifest("runs/own").all_terms > read_manifest("permissive").all_terms
+    own = read_manifest("runs/own")
+    assert own.terms["pose"] > read_manifest("permissive").terms["pose"]
+    assert all(term.is_permissive for term in own.all_terms)
 
 
 def test_the_five_minute_run_ends_with_scores_under_erasing(desk, own_cache):
