@@ -19,7 +19,7 @@ def case(data, name):
     return list(read_video(data / f"cases/motion/{name}.mp4"))
 
 
-@pytest.mark.parametrize(("name", "touches"), [("tapping_30fps", [12, 13]), ("tapping_15fps", range(19, 24))])
+@pytest.mark.parametrize(("name", "touches"), [("tapping_30fps", [13]), ("tapping_15fps", range(19, 24))])
 def test_every_tap_touches_and_keeps_its_swing(estimator, data, name, touches):
     """At 15 frames a second the fingers close 23 times, and a touch may fall between two frames."""
     counted, swing_mm = motion.taps(motion.first_hands(case(data, name), estimator, "from a file"))
