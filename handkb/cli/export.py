@@ -10,6 +10,7 @@ from handkb.support.errors import InputError
 from handkb.support.files import write_bytes
 from handkb.support.ownership import Claim
 from handkb.support.progress import progress
+from handkb.support.terms import all_permissive
 from handkb.web import files
 
 WEB_CHECKPOINT = "permissive"
@@ -73,7 +74,7 @@ def _export_for_web(checkpoint: str, out: Path, with_page: bool, mano: Path | No
         if page:
             shutil.copytree(page, folder, dirs_exist_ok=True)
     print(f"{checkpoint} -> {out}")
-    if not all(term.is_permissive for term in manifest.all_terms):
+    if not all_permissive(manifest.all_terms):
         _log.warning(
             f"{checkpoint}: not all of its sources let anyone ship it, and a page gives each visitor a copy; "
             f"for a public page, export {WEB_CHECKPOINT}"

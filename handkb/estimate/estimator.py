@@ -29,6 +29,7 @@ from handkb.runtime.graphs import Arrays, OnnxRuntime, encoding
 from handkb.runtime.manifest import read_manifest
 from handkb.support.devices import choose_device, is_cpu
 from handkb.support.errors import InputError, needs_full_install
+from handkb.support.terms import all_permissive
 from handkb.support.threads import one_blas_thread
 
 if TYPE_CHECKING:
@@ -86,7 +87,7 @@ class HandEstimator:
         else:
             self.runtime = TorchRuntime(manifest, choose_device(self.device))
         self.rig = self.runtime.rig
-        self.rig.permissive = all(term.is_permissive for term in manifest.all_terms)
+        self.rig.permissive = all_permissive(manifest.all_terms)
 
     def predict(
         self,

@@ -58,6 +58,11 @@ def from_records(records: object, owner: str) -> Terms:
     return frozenset(msgspec.convert(records or [], list[Term]) or [Term(owner)])
 
 
+def all_permissive(terms: Iterable[Term]) -> bool:
+    """Whether anyone may ship what rests on these."""
+    return all(term.is_permissive for term in terms)
+
+
 def require_permissive(owner: object, terms: Iterable[Term]) -> None:
     if refused := sorted(term for term in terms if not term.is_permissive):
         sources = "; ".join(f"{term.source} ({term.licence})" for term in refused[:3]) + "; ..." * (len(refused) > 3)

@@ -17,7 +17,7 @@ from handkb.support.errors import InputError
 from handkb.support.files import append_bytes, read_text, write_bytes
 from handkb.support.ownership import RECEIPTS, Claim
 from handkb.support.progress import track
-from handkb.support.terms import terms_of
+from handkb.support.terms import all_permissive, terms_of
 from handkb.support.threads import one_blas_thread
 from handkb.train.data.labels import MASK_SUFFIX, LabelledHand, Labels, header_line, photo_line, read_labels
 
@@ -122,8 +122,7 @@ def _resume(out: Path, new: Labels, overwrite: bool) -> set[str]:
     labels = read_labels(out)
     if labels.album != album.resolve():
         raise InputError(f"{out}: holds the labels of {labels.album}; {advice}")
-    is_permissive = [all(term.is_permissive for term in each.all_terms) for each in (labels, new)]
-    if is_permissive[0] != is_permissive[1]:
+    if all_permissive(labels.all_terms) != all_permissive(new.all_terms):
         raise InputError(f"{out}: was begun under other terms, with another --licence or --checkpoint; {advice}")
     if len(content) != saved or not content.endswith(b"\n"):  # An editor has saved it in its own way.
         write_bytes(out, content.removesuffix(b"\n") + b"\n")
