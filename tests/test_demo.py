@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -329,7 +330,8 @@ def test_hide_a_finger_zooms_agrees_with_photo_and_marks_the_finger_that_grew(pa
             page.mouse.move(*points[-1], steps=3)
             page.mouse.up()
         is_at_work(page, "#hide", "Reading the hand…", ".painted")
-    assert "The middle finger's error bar grew" in answer(page, "#hide")
+    grew = re.search(r"The middle finger's error bar grew ([\d.]+) times", answer(page, "#hide"))
+    assert grew and float(grew[1]) > 1.2
     expect(page.locator("#hide .grew")).to_contain_text("Middle")
     for part in (".ring", ".message", "[name=undo]"):
         expect(page.locator(f"#hide {part}")).to_be_in_viewport(ratio=1)
@@ -409,7 +411,9 @@ def test_views_are_numbered_reordered_each_shown_with_the_hand_and_sized_by_its_
     page.get_by_label("Hand length").blur()
     answer(page, "#views")
     expect(page.locator("#views figcaption .name")).to_have_text(["1 · side.jpg", "2 · front.jpg"])
-    joints_m = np.array(json.loads(download(page, "Everything (JSON)"))["hands"][0]["joints_m"])
+    record = json.loads(download(page, "Everything (JSON)"))
+    assert (record["checkpoint"], record["views"]) == ("default", ["side.jpg", "front.jpg"])
+    joints_m = np.array(record["hands"][0]["joints_m"])
     assert np.linalg.norm(np.diff(joints_m[[0, 9, 10, 11, 12]], axis=0), axis=1).sum() == pytest.approx(0.15, rel=0.03)
 
 
