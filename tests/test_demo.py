@@ -85,7 +85,7 @@ def address(browser, scratch, files):
         yield demo.address
         assert list(scratch.rglob("*.glb"))
         demo.process.terminate()
-        demo.process.wait(30)
+        demo.process.communicate(timeout=30)
         assert not [*scratch.rglob("*.glb"), *scratch.rglob("*.jpg")], "the demo left its files behind"
 
 

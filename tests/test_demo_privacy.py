@@ -30,6 +30,10 @@ with scratch_folder() as folder:
     (folder / "photo.jpg").touch()
     print(folder, flush=True)
     sys.stdin.read()"""
+LATE_WRITER = f"""import atexit
+atexit.register(lambda: (folder / "uploads/late").mkdir(parents=True))
+{HOLDER}"""
+"""It writes after all other exit handlers, as a thread of the server can."""
 
 
 @pytest.fixture(scope="module")
@@ -69,12 +73,21 @@ def test_every_other_ending_deletes_the_folder_too(tmp_path, ending):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_start_deletes_what_a_killed_demo_left_and_nothing_else(tmp_path):
+@pytest.mark.parametrize("ending", ["terminate", "kill"])
+def test_nothing_outlasts_a_demo_that_is_killed_or_writes_until_its_last_moment(tmp_path, ending):
+    with started(LATE_WRITER, tmp_path) as process:
+        assert Path(process.stdout.readline().strip(), "photo.jpg").exists()
+        getattr(process, ending)()
+        process.communicate(timeout=60)  # Its output ends with its last process.
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_start_deletes_what_a_power_cut_left_and_nothing_else(tmp_path):
     (notes := tmp_path / "handkb-demo-notes").mkdir()
     with started(HOLDER, tmp_path) as running:
-        with started(HOLDER, tmp_path) as killed:
-            in_use, left = (Path(each.stdout.readline().strip()) for each in (running, killed))
-        assert (left / "photo.jpg").exists()
+        in_use, left = Path(running.stdout.readline().strip()), tmp_path / f"handkb-demo-{32 * 'a'}"
+        shutil.copytree(in_use, left)
+        left.with_suffix(".lock").touch()
         with started(HOLDER, tmp_path) as later:
             later.communicate()
         assert set(tmp_path.iterdir()) == {notes, in_use, in_use.with_suffix(".lock")}
@@ -140,6 +153,6 @@ def test_closing_the_terminal_deletes_uploads_and_results(public, temporary, exa
         client.submit(handle_file(examples["victory"]), "default", False, api_name="/predict")
     for _ in range(2):  # One from the shell, and one from the system.
         public.process.send_signal(signal.SIGHUP)
-    public.process.wait(60)
+    public.process.communicate(timeout=60)  # Its output ends with its last process.
     client.close()
     assert not list(temporary.iterdir())
