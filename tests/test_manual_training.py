@@ -40,6 +40,7 @@ def test_a_checkpoint_is_tuned_used_calibrated_and_compared(photos, freihand, ca
     assert capsys.readouterr().out.count("joints inside their 90 % radius") == 4
 
 
+@pytest.mark.filterwarnings("error::UserWarning:tyro")
 def test_a_checkpoint_that_is_tuned_from_permissive_may_be_shipped(photos):
     follow(*(call for call in commands("docs/training.md") if "permissive" in call))
     own = read_manifest("runs/own")

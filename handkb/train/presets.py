@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import msgspec
+
 from handkb.core.likelihood import Schedule
 from handkb.core.recipe import Method, Recipe, require_positive
 from handkb.core.stage1 import Stage1
@@ -130,5 +132,5 @@ def fine_tuning(start: Manifest) -> Experiment:
     recipe = replace(
         _FROZEN, method="likelihood-only", batch_size=64, learning_rate=rate, weight_decay=1e-5, epochs=10, max_rounds=3
     )
-    loss, occluded = HandLoss(**start.training.get("loss", {})), start.training.get("occluded", 0.0)
+    loss, occluded = msgspec.convert(start.training.get("loss", {}), HandLoss), start.training.get("occluded", 0.0)
     return Experiment(start.architecture, recipe, loss, draws=6, occluded=occluded)
