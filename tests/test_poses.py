@@ -10,7 +10,7 @@ from test_contact import depth_in_palm_mm
 from handkb.hand.gestures import gesture
 from handkb.hand.rig import MEAN_SHAPE, OpenRig
 from handkb.train.rendering.handshapes import ASL, formed
-from handkb.train.rendering.poses import SHARES, pinch_pose, pose_of_kind, training_pose
+from handkb.train.rendering.poses import CANDID, SHARES, pinch_pose, pose_of_kind, training_pose
 
 RIG = OpenRig()
 
@@ -70,12 +70,18 @@ def test_a_held_solid_is_touched_and_not_entered():
         assert near[RIG.pads].any(1).sum() >= 2
 
 
-@pytest.mark.parametrize("kind", SHARES)
+@pytest.mark.parametrize("kind", SHARES | CANDID)
 def test_no_digit_is_deep_inside_another_or_the_palm(kind):
     for posed in drawn(kind, 2):
         np.testing.assert_allclose(RIG.clamp(posed.pose), posed.pose)
         core = RIG.skeleton(posed.pose, np.zeros(10))
         assert Penetration().depth_mm(RIG.skin(core)) < 6 and depth_in_palm_mm(core) < 6
+
+
+def test_loose_fingers_span_their_range_and_bend_with_their_neighbours():
+    flexions_deg = np.degrees([posed.pose[3:, 0] for posed in drawn("loose", 60)]).reshape(-1, 4, 3)
+    assert (flexions_deg[..., :2].min(0) < 5).all() and (flexions_deg[..., :2].max(0) > 55).all()
+    assert all(0.6 < np.corrcoef(flexions_deg[:, n : n + 2, 1].T)[0, 1] < 0.99 for n in range(3))
 
 
 def test_outside_poses_are_a_quarter_of_the_draws_and_are_not_needed():

@@ -51,6 +51,15 @@ def rendered(count, **options):
     return list(islice(Renderer(np.empty((0, 15, 3)), Backgrounds(), **options)(np.random.default_rng(0)), count))
 
 
+def test_candid_hands_face_the_camera_less_often_than_those_that_sign():
+    def facing(candid):
+        joints_m = np.array([hands[0].joints_m for _, hands, _ in rendered(60, second_hand_share=0, candid=candid)])
+        normals = np.cross(joints_m[:, 5] - joints_m[:, 0], joints_m[:, 17] - joints_m[:, 0])
+        return np.mean(np.abs(normals[:, 2]) > 0.8 * np.linalg.norm(normals, axis=1))
+
+    assert facing(candid=True) < 0.35 < facing(candid=False)
+
+
 def test_mediapipe_sees_right_hands_where_the_labels_say(estimator):
     misses, rights, palms = [], [], []
     for image, (label,), _ in rendered(45, second_hand_share=0):

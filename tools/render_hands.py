@@ -34,6 +34,7 @@ def main(
     seed: int = 0,
     pinches: int = 0,
     poses_licence: str | None = None,
+    candid: bool = False,
 ) -> None:
     """Write the photos into OUT, their masks into OUT/masks, and their labels to OUT.jsonl.
 
@@ -52,10 +53,13 @@ def main(
         seed: The same seed gives the same hands.
         pinches: This many generated pinches and near misses are added to the poses.
         poses_licence: The licence of those files, for the record in the label file.
+        candid: Hands that make no sign: loose or grasping, turned in any way, and often as blurred as a distant one.
     """
     path = out.resolve().with_name(f"{out.resolve().name}.jsonl")
     if count < 1 or seed < 0:
         raise InputError(f"expected a count of 1 or more and a seed of 0 or more, not {count} and {seed}")
+    if candid and (poses or pinches):
+        raise InputError("--candid generates all its poses, so it takes neither --poses nor --pinches")
     if path.exists() or (out.exists() and (out.is_file() or any(out.iterdir()))):
         raise InputError(f"{out}: it or {path.name} exists; choose a new folder, so that nothing is overwritten")
     sets, scenery = [read_pose_set(file, POSES_A_SET) for file in poses], Backgrounds(backgrounds)
@@ -64,7 +68,7 @@ def main(
     random, photos = np.random.default_rng(seed), {}
     rig = OpenRig()
     real = np.array([*real, *(pinch_pose(rig, random) for _ in range(pinches))]).reshape(-1, 15, 3)
-    rendered = Renderer(real, scenery)(random)
+    rendered = Renderer(real, scenery, candid=candid)(random)
     for number in track(range(count), "Rendering"):
         (image, hands, outlines), name = next(rendered), f"{number:06d}.jpg"
         PIL.Image.fromarray(image).save(out / name, quality=int(random.integers(65, 96)))

@@ -14,7 +14,7 @@ from handkb.train.rendering.grasps import Solid, grasp
 from handkb.train.rendering.handshapes import ASL, OTHERS, POSTURES_DEG, SPREADS_DEG, Handshape, formed
 from handkb.train.rendering.thumbs import FREE_DEG, MARGIN_M, step_sigmas
 
-__all__ = ["Posed", "Solid", "pinch_pose", "random_pose", "training_pose"]
+__all__ = ["Posed", "Solid", "candid_pose", "pinch_pose", "random_pose", "training_pose"]
 
 SHARES = {
     "fist": 0.14,
@@ -30,6 +30,8 @@ SHARES = {
 """Of the poses that are generated. The first five are the hardest to read in a photo."""
 REAL_SHARE, EVERYDAY = 0.25, {"grasp": 0.4, "gesture": 0.4, "free": 0.2}
 """Where there are no real poses, these kinds take their share."""
+CANDID = {"loose": 0.45, "grasp": 0.33, "pinch": 0.1, "free": 0.07, "fist": 0.05}
+"""The shares for hands that are busy or at rest, and make no sign."""
 MAX_OVERLAP_M = 0.002
 NEAR_MISS_SHARE, ON_THE_WAY_SHARE = 0.4, 0.2
 """Of pinches, those that stop short of touching; and of signs and fists, those that are not yet fully formed."""
@@ -44,7 +46,7 @@ THUMB_CLEAR_M = 0.008
 class Posed(NamedTuple):
     pose: Float[np.ndarray, "15 3"]
     kind: str
-    """A key of `SHARES`, or "real"."""
+    """A key of `SHARES` or of `CANDID`, or "real"."""
     held: Solid | None = None
 
 
@@ -58,12 +60,20 @@ def training_pose(rig: Rig, real: Float[np.ndarray, "n 15 3"], random: np.random
     return pose_of_kind(rig, str(random.choice(list(shares), p=list(shares.values()))), random, shape)
 
 
+def candid_pose(rig: Rig, random: np.random.Generator, shape: np.ndarray) -> Posed:
+    """A pose of one of the kinds in `CANDID`."""
+    return pose_of_kind(rig, str(random.choice(list(CANDID), p=list(CANDID.values()))), random, shape)
+
+
 def pose_of_kind(rig: Rig, kind: str, random: np.random.Generator, shape: np.ndarray = MEAN_SHAPE) -> Posed:
-    """A pose of one of the kinds in `SHARES`, within the limits, with no digit inside another or inside the palm."""
+    """A pose of this kind, within the limits, with no digit inside another or inside the palm."""
     while True:
         if kind == "gesture":
             return Posed(random_pose(rig, random), kind)
-        if kind == "grasp":
+        if kind == "loose":
+            if _is_free(rig, loose := _separated(rig, rig.within_limits(_loose(rig, random), shape))):
+                return Posed(loose.pose, kind)
+        elif kind == "grasp":
             if (held := grasp(rig, shape, random)) and _is_free(rig, held[0]):
                 return Posed(held[0].pose, kind, held[1])
         elif (skeleton := _signed(rig, kind, shape, random)) and _is_free(rig, skeleton):
@@ -82,6 +92,23 @@ def random_pose(rig: Rig, random: np.random.Generator) -> Float[np.ndarray, "15 
 def pinch_pose(rig: Rig, random: np.random.Generator) -> Float[np.ndarray, "15 3"]:
     """The thumb on one fingertip, or stopped on its way there."""
     return pose_of_kind(rig, "pinch", random).pose
+
+
+def _loose(rig: Rig, random: np.random.Generator) -> Float[np.ndarray, "15 3"]:
+    """Fingers that are partly bent, each much like its neighbour, and a thumb anywhere in its range."""
+    fingers_deg, independence = np.zeros((4, 3, 3)), random.uniform(0.3, 1.5)
+    own_deg = independence * random.normal(0, [[10], [12]], (2, 4)).cumsum(1)
+    own_deg += np.outer(random.normal([3, 2], 4), np.arange(4))  # The little finger tends to bend most.
+    shared_deg = [-20, 0] + np.array([100, 105]) * random.beta([2, 1], [3, 2.5])
+    mcp_deg, pip_deg = shared_deg[:, None] + own_deg - own_deg.mean(1, keepdims=True)
+    dip_deg = pip_deg * random.uniform(0.3, 0.75) + random.normal(0, 6, 4)
+    fingers_deg[..., 0] = np.column_stack([mcp_deg, pip_deg, dip_deg])
+    together_deg, apart_deg = SPREADS_DEG["together"][0], SPREADS_DEG["apart"][1]
+    spread = random.beta(1.5, 1.8) * np.cos(np.radians(mcp_deg))  # A bent knuckle cannot spread.
+    fingers_deg[:, 0, 1] = random.normal(together_deg + spread * np.subtract(apart_deg, together_deg), 3.5)
+    fingers_deg[:, 0, 1] += random.normal(0, 4)
+    thumb_rad = rig.low_rad[:3] + (rig.high_rad - rig.low_rad)[:3] * random.beta(2, [[2, 2, 2], [3, 2, 2], [3, 2, 2]])
+    return np.vstack([thumb_rad, *np.radians(fingers_deg)])
 
 
 def _signed(rig: Rig, kind: str, shape: np.ndarray, random: np.random.Generator) -> PosedSkeleton | None:

@@ -21,7 +21,7 @@ from handkb.train.rendering.figure import Figure, Figures, loose_object
 from handkb.train.rendering.grasps import Solid
 from handkb.train.rendering.lighting import Lighting
 from handkb.train.rendering.picture import DRAWN, SIZE, Fragments, backdrop, photograph, shaded, surfaces
-from handkb.train.rendering.poses import training_pose
+from handkb.train.rendering.poses import candid_pose, training_pose
 from handkb.train.rendering.props import Mesh
 from handkb.train.rendering.surface import Skin, Skins
 
@@ -29,6 +29,8 @@ VIEWS = 3
 SECOND_HAND_SHARE, LOOSE_OBJECT_SHARE = 0.12, 0.07
 FLAT_ON_SHARE, PALM_SHARE = 0.45, 0.62
 """These show the palm or the back, as people sign to a camera. The others are turned in any way."""
+DISTANT_SHARE, DISTANT_PX = 0.5, (70, 180)
+"""Of candid photos, these hold only so many pixels' worth of detail a side, as a small hand in a large scene does."""
 MIN_VISIBLE = 0.5
 """A hand is labelled if this share of it is clear of arms, objects and the other hand."""
 NEAREST_M = 0.08
@@ -46,15 +48,19 @@ class Rendered(NamedTuple):
 
 
 class Renderer:
+    """Most hands sign to the camera. `candid` ones are busy or at rest, turned in any way, and often far off."""
+
     def __init__(
         self,
         real_poses: Float[np.ndarray, "n 15 3"],
         backgrounds: Backgrounds,
         second_hand_share: float = SECOND_HAND_SHARE,
+        candid: bool = False,
     ) -> None:
         self._rig, self._poses, self._backgrounds = OpenRig(), real_poses, backgrounds
         self._atlas, self._second_hand_share = Atlas(self._rig), second_hand_share
-        self._figures = Figures(self._rig, self._atlas)
+        self._figures, self._candid = Figures(self._rig, self._atlas), candid
+        self._flat_on_share = 0 if candid else FLAT_ON_SHARE
 
     def __call__(self, random: np.random.Generator) -> Iterator[Rendered]:
         """One pose after another, each in up to `VIEWS` photos of other arms, skins and lights."""
@@ -63,7 +69,7 @@ class Renderer:
             skeleton, held = self._posed(random)
             for _ in range(VIEWS):
                 skin = skins(random)
-                figures = [_placed(self._figures(skeleton, held, skin, random), random)]
+                figures = [_placed(self._figures(skeleton, held, skin, random), random, self._flat_on_share)]
                 if held is None and random.random() < self._second_hand_share:
                     other = self._figures(earlier, None, skin if random.random() < 0.8 else skins(random), random)
                     figures.append(_touching(other, figures[0], random))
@@ -73,8 +79,9 @@ class Renderer:
 
     def _posed(self, random: np.random.Generator) -> tuple[PosedSkeleton, Solid | None]:
         shape = random.standard_normal(SHAPE_VALUES)
-        posed = training_pose(self._rig, self._poses, random, shape)
-        return self._rig.skeleton(posed.pose, shape), posed.held
+        rig = self._rig
+        posed = candid_pose(rig, random, shape) if self._candid else training_pose(rig, self._poses, random, shape)
+        return rig.skeleton(posed.pose, shape), posed.held
 
     def _photograph(self, figures: list[Figure], skin: Skin, random: np.random.Generator) -> Rendered | None:
         """None if no hand can be seen well enough to be labelled, or if the second has been pushed into the camera."""
@@ -90,6 +97,9 @@ class Renderer:
         surface, centre_m = surfaces(seen, parts, self._backgrounds, random), figures[0].joints_m.mean(0)
         light = shaded(seen, surface, centre_m, Lighting.drawn(random))
         image = photograph(light, seen, backdrop(self._backgrounds, skin, random), random)
+        if self._candid and random.random() < DISTANT_SHARE:
+            small = cv2.resize(image, (int(random.integers(*DISTANT_PX)),) * 2, interpolation=cv2.INTER_AREA)
+            image = cv2.resize(small, (SIZE, SIZE))
         return Rendered(image, [_label(figure, camera) for figure in shown], [mask(figure, camera) for figure in shown])
 
 
@@ -112,9 +122,9 @@ def _label(figure: Figure, camera: Camera) -> LabelledHand:
     return replace(label, forearm=figure.forearm, hidden=figure.hidden)
 
 
-def _rotation(figure: Figure, random: np.random.Generator) -> Float[np.ndarray, "3 3"]:
+def _rotation(figure: Figure, random: np.random.Generator, flat_on_share: float) -> Float[np.ndarray, "3 3"]:
     """The arm seldom points at the camera, where it would hide the hand."""
-    if random.random() < FLAT_ON_SHARE:
+    if random.random() < flat_on_share:
         turn = random.normal(np.pi * (random.random() >= PALM_SHARE), 0.35)
         turned = Rotation.from_euler("ZXY", [random.uniform(-np.pi, np.pi), random.normal(0, 0.28), turn])
         return np.asarray(turned.as_matrix())
@@ -123,14 +133,14 @@ def _rotation(figure: Figure, random: np.random.Generator) -> Float[np.ndarray, 
     return np.asarray(rotation)
 
 
-def _placed(figure: Figure, random: np.random.Generator) -> Figure:
-    rotation, distance_m = _rotation(figure, random), 0.38 * 3 ** random.random()
+def _placed(figure: Figure, random: np.random.Generator, flat_on_share: float) -> Figure:
+    rotation, distance_m = _rotation(figure, random, flat_on_share), 0.38 * 3 ** random.random()
     return figure.moved(rotation, np.array([0, 0, distance_m]) - rotation @ figure.joints_m.mean(0))
 
 
 def _touching(figure: Figure, first: Figure, random: np.random.Generator) -> Figure:
     """The figure, mostly as a left hand, brought up to the first from some side until the two touch."""
-    linear = _rotation(figure, random) @ reflection("left" if random.random() < 0.85 else "right")
+    linear = _rotation(figure, random, FLAT_ON_SHARE) @ reflection("left" if random.random() < 0.85 else "right")
     shift_m = first.joints_m.mean(0) - linear @ figure.joints_m.mean(0) + random.normal(0, [0.035, 0.035, 0.005])
     way = random.normal(0, [0.6, 0.6, 1])
     way /= np.linalg.norm(way)
