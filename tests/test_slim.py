@@ -75,7 +75,7 @@ def test_it_leaves_the_cv2_of_opencv_python_as_it_was(tmp_path, wheel):
 def test_it_leaves_the_cv2_of_mediapipe_as_it_was_and_both_read_a_frame(tmp_path, wheel, examples):
     installed(tmp_path, downloads.MEDIAPIPE_WHEEL)
     before = opencv_files(tmp_path)
-    call = installed(tmp_path, wheel, downloads.MEDIAPIPE_WHEEL)
+    call = installed(tmp_path, wheel)
     assert before and opencv_files(tmp_path) == before
     both = """if True:
         import sys, cv2, handkb, mediapipe
