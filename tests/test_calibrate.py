@@ -81,10 +81,10 @@ def test_a_set_that_breaks_the_promise_leaves_no_hand_reliable(examples, estimat
     joints_m = np.array([hand.joints_m for (hand,) in estimator.predict_batch(photos, cropped=True, side="right")])
     good, bad = (write_set(tmp_path / f"{mm} mm", photos, noisy(joints_m, mm / 1000)) for mm in (2, 15))
     verdicts = []
-    for sets in ([good], [good, bad], [good, "--no-promise"]):
+    for sets in ([good], [good, bad], [good, "--no-promise", "photo"], [good, "--no-promise", "keypoints"]):
         assert run("calibrate", *sets, "--checkpoint", mine) == 0
         verdicts.append({hand.verdict for (hand,) in HandEstimator(mine).predict_batch(photos[::5])})
-    assert "reliable" in verdicts[0] - verdicts[1] - verdicts[2]
+    assert "reliable" in (verdicts[0] & verdicts[3]) - verdicts[1] - verdicts[2]
     assert "never: too few kept the promise" in capsys.readouterr().err
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -52,8 +53,8 @@ class Fitting:
     readings: int = 6000
     """How many photos and altered copies the error head reads of each of those."""
     error_steps: int = 2500
-    promise: bool = True
-    """Without it no hand is called "reliable". That is for truth that is easier than the photos to come."""
+    no_promise: tuple[Literal["photo", "views", "keypoints"], ...] = ()
+    """No hand from these is called "reliable". That is for truth that is easier than the hands to come."""
     detector: DetectorRecipe = DetectorRecipe()
 
     def __post_init__(self) -> None:
@@ -193,9 +194,11 @@ def _fit(
             terms["errors"] = truth.terms.get("errors", frozenset()) | scenery.terms
         if truth.calibration:
             calibration = calibrate(saved(), truth.calibration, truth.instants, occluded)
-            if not fitting.promise:
-                factors = {source: replace(each, reliable_mm=None) for source, each in calibration.factors.items()}
-                calibration = replace(calibration, factors=factors)
+            factors = {
+                source: replace(each, reliable_mm=None) if source in fitting.no_promise else each
+                for source, each in calibration.factors.items()
+            }
+            calibration = replace(calibration, factors=factors)
             terms["calibration"] = truth.terms.get("calibration", frozenset())
         save_fitted(draft, calibration, terms)
         with ExitStack() as stack:  # All are written before any replaces its old one, and the manifest does so last.
