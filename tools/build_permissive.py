@@ -8,13 +8,14 @@ The backgrounds come from one npm package:
 import base64
 import io
 import shutil
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import av
 import numpy as np
 import PIL.Image
 import tyro
-from build_default import LICENCES, TOOLS, python
+from build_default import FURTHER, LICENCES, TOOLS, python
 from build_finding_sets import FACES, copy, part_of
 
 from handkb.cli.reporting import guarded
@@ -28,6 +29,8 @@ FACE_COUNT, FACE_BACKGROUNDS, GREYS = 4000, 36, (1.5, 4.0, 10.0)
 """How many faces teach the detector, and how many stand behind hands; each panorama's exposures."""
 RENDERED = {10: 3000, 11: 17_000, 12: 2500}
 """Photos, by seed. The first set alone teaches the first detector. The last teaches the error head, not the pose."""
+CANDID = {13: 16_000, 14: 16_000, 15: 1500}
+"""The same for hands that make no sign, which the last phase adds."""
 ALBUMS = ("digits", "asl", "subhi", "bisindo", "ti1k")
 CLIPS = {
     "finger_spelling": ("finger_spelling.mp4", "Apache-2.0"),
@@ -41,7 +44,9 @@ WEIGHTS = {
 }
 """Augmented views of each hand, by label file. "images" are the gloved and bare hands."""
 RECIPE = "--preset supervised --half --loss.agreement copies cameras frames clip --recipe.epochs 3"
-RECIPE += " --recipe.schedule.epsilon 5e-3"
+RECIPE += " --recipe.schedule.epsilon 5e-3 --tuning.epochs 3"
+LAST_WEIGHTS = WEIGHTS | dict.fromkeys([f"rendered-{seed}" for seed in (10, 11, 13, 14)], 1)
+LAST_RECIPE = FURTHER + " --half --recipe.seed 1 --recipe.schedule.alpha 90 --recipe.schedule.epsilon 5e-3"
 TRAIN = ("-m", "handkb", "train", "--permissive")
 
 
@@ -66,11 +71,12 @@ def collect(panoramas: Path, faces: Path, gloves: Path, out: Path) -> None:
 
 
 def render(backgrounds: Path, labels: Path) -> None:
-    for seed, count in RENDERED.items():
+    for seed, count in (RENDERED | CANDID).items():
         if not (labels / f"rendered-{seed}.jsonl").exists():
             shutil.rmtree(folder := labels / f"rendered-{seed}", ignore_errors=True)  # What a killed run left.
             scenes = ["--count", count, "--seed", seed, "--backgrounds", backgrounds]
-            python(TOOLS / "render_hands.py", folder, *scenes, "--pinches", 200 * (seed == max(RENDERED)))
+            poses = ["--candid"] if seed in CANDID else ["--pinches", 200 * (seed == max(RENDERED))]
+            python(TOOLS / "render_hands.py", folder, *scenes, *poses)
 
 
 def train_first(out: Path) -> None:
@@ -105,14 +111,28 @@ def label(data: Path, out: Path) -> None:
             python(TOOLS / "label_clips.py", *clips, "--out", labels / name, "--licence", licence, *first, *rig)
 
 
-def train(out: Path, epochs: float, bf16: bool) -> None:
-    labels = out / "labels"
-    sources = ["--labels", *(labels / f"{name}.jsonl" for name in WEIGHTS), "--weights", *WEIGHTS.values()]
-    unseen = ["--held-out", labels / "rendered-12.jsonl", "--readings", 5000, "--truth", labels / "four_cameras"]
-    unseen += ["--no-promise"]  # The promise that these few clips allow is broken on other photos.
+def sources(labels: Path, weights: Mapping[str, float], held_out: Sequence[int], readings: int) -> list[object]:
+    """The flags for all that is learnt from. The rendered sets with the seeds `held_out` teach the error head."""
+    return [
+        *("--labels", *(labels / f"{name}.jsonl" for name in weights), "--weights", *weights.values()),
+        *("--held-out", *(labels / f"rendered-{seed}.jsonl" for seed in held_out), "--readings", readings),
+        *("--truth", labels / "four_cameras"),
+        *("--no-promise", "keypoints"),  # What these few clips promise of such hands fails on other photos.
+    ]
+
+
+def train(out: Path, bf16: bool) -> None:
+    """The detector, and a pose from hands that mostly sign to the camera."""
     finding = [*detector(out, 4000, 1200), "--detector.start", out / "first", "--detector.further"]
     finding += ["--detector.boxed", out / "gloves", *["--detector.bf16", "--mixed-precision", "bf16"] * bf16]
-    python(*TRAIN, *sources, *unseen, *finding, *RECIPE.split(), "--tuning.epochs", epochs, "--out", out / "run")
+    python(*TRAIN, *sources(out / "labels", WEIGHTS, [12], 5000), *finding, *RECIPE.split(), "--out", out / "run")
+
+
+def train_last(out: Path, epochs: float, bf16: bool) -> None:
+    """The pose goes on with candid hands added. The detector stays: more steps on these make it worse in scenes."""
+    data = [*sources(out / "labels", LAST_WEIGHTS, [12, 15], 3000), "--backgrounds", out / "backgrounds"]
+    recipe = [*LAST_RECIPE.split(), "--recipe.epochs", epochs, *["--mixed-precision", "bf16"] * bf16]
+    python(*TRAIN, "--from", out / "run", *data, *recipe, "--out", out / "last")
 
 
 def main(
@@ -122,10 +142,10 @@ def main(
     gloves: Path,
     /,
     out: Path = Path("runs/permissive"),
-    epochs: float = 3,
+    epochs: float = 4.5,
     bf16: bool = False,
 ) -> None:
-    """The checkpoint ends in OUT/run/checkpoint.
+    """The checkpoint ends in OUT/last/checkpoint.
 
     Args:
         data: The folder with train/ and media/ that the model card describes.
@@ -133,14 +153,15 @@ def main(
         faces: fair_face/train/ of sumanvithaeadala/EthnicityDetection.
         gloves: Part_1_Glove_Detection/dataset/ of Hina-Hanan/submission. Only its train/ is read.
         out: The folder for labels, rendered hands and the runs.
-        epochs: For how long the encoder's last stage is tuned.
+        epochs: Those of the last phase.
         bf16: Train in bfloat16, which is faster on a CPU that has it, and far slower on others.
     """
     collect(panoramas, faces, gloves, out)
     render(out / "backgrounds", out / "labels")
     train_first(out)
     label(data, out)
-    train(out, epochs, bf16)
+    train(out, bf16)
+    train_last(out, epochs, bf16)
 
 
 if __name__ == "__main__":
